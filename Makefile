@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CORPORA ?= build/corpora
+PROTO := proto/shortlist/v1/shortlist.proto
+
+.PHONY: demo test lint test-system bench proto
+
+demo: $(VENV)/installed
+	$(BIN)/shortlist demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(VENV)/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python proto/stamp.py check
+
+# Needs grpcurl and git on PATH.
+test-system: $(VENV)/installed-test
+	$(BIN)/pytest -m system
+
+# The peers run at their best without these variables.
+bench: $(VENV)/installed-test $(CORPORA)/text1m.npz
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/run.py $(CORPORA) $(JOBS)
+
+$(CORPORA)/text1m.npz: | $(VENV)/installed
+	$(BIN)/pip install -c constraints.txt transformers
+	$(BIN)/python bench/corpora.py $(CORPORA)
+
+# Code from this old generator loads on every protobuf since 4.21. It needs Python 3.11.
+proto:
+	$(PYTHON) -m venv build/protoc
+	build/protoc/bin/pip install -q grpcio-tools==1.49.1 'setuptools<80'
+	build/protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=client --pyi_out=client $(PROTO)
+	$(PYTHON) proto/stamp.py write
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+$(VENV)/installed-test: $(VENV)/installed
+	$(BIN)/pip install -q -c constraints.txt -e '.[test]'
+	touch $@

@@ -1,0 +1,183 @@
+"""What users pass (NumPy, torch, Arrow, pandas, lists) as NumPy or Arrow of the wire's types."""
+
+import functools
+import numbers
+from collections.abc import Callable, Mapping, Set
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shortlist.errors import InvalidInput
+from shortlist.wire.columns import TEXT, TIMESTAMP, element_type, is_list
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+def user_call(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Starts errors about a call's arguments with its name, as those from the server do."""
+
+    @functools.wraps(call)
+    def named(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        try:
+            return call(*args, **kwargs)
+        except InvalidInput as error:
+            if not str(error).partition(": ")[0].isidentifier():
+                error.args = (f"{call.__name__}: {error}",)
+            raise
+
+    return named
+
+
+def as_integer(value: Any, name: str, bits: int = 64) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
+        raise InvalidInput(f"{name} is {value!r}; expected a whole number.")
+    number = int(value)  # type: ignore[call-overload]
+    if abs(number) >= 1 << (bits - 1):
+        raise InvalidInput(f"{name} is {value!r}; expected less than 2**{bits - 1}.")
+    return int(number)
+
+
+def as_seconds(value: Any, name: str) -> float | None:
+    if value is not None and not (isinstance(value, numbers.Real) and float(value) > 0):
+        raise InvalidInput(f"{name} is {value!r}; expected a number of seconds above 0.")
+    return None if value is None else float(value)
+
+
+def as_text(value: Any, name: str) -> str:
+    if not isinstance(value, str) or not value:
+        raise InvalidInput(f"{name} is {value!r}; expected a string that is not empty.")
+    return value
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """Numbers with one row for each sample. A NumPy array is not copied."""
+    values = _from_torch(values)
+    try:
+        if isinstance(values, pa.Array | pa.ChunkedArray):
+            values = _arrow_matrix(_plain(values))
+        array = np.asarray(values)
+        if array.dtype == object and array.ndim:  # a pandas column of rows
+            array = np.array(array.tolist())
+    except ValueError:
+        raise InvalidInput(f"{name} has rows of different lengths; expected one length.") from None
+    if array.dtype.kind not in "fiub" or not array.ndim:
+        raise InvalidInput(
+            f"{name} is {type(values).__name__} of {array.dtype}; expected a dense array of "
+            "numbers, with one row for each id and none missing."
+        )
+    return array
+
+
+def as_column(values: Any, name: str) -> pa.Array:
+    values = _from_torch(values)
+    if isinstance(values, Set):
+        values = list(values)
+    if isinstance(values, str | bytes | Mapping) or not np.iterable(values):
+        raise InvalidInput(f"{name} is {values!r:.60}; expected a list or array, even of one.")
+    try:
+        if isinstance(values, np.ndarray) and values.ndim == 2:
+            rows, width = values.shape
+            values = pa.LargeListArray.from_arrays(np.arange(rows + 1) * width, values.ravel())
+        elif hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
+            values = pa.chunked_array(values)
+        elif not isinstance(values, pa.Array):
+            values = pa.array(values, from_pandas=True)
+        array = _plain(values)
+        array = array.cast(_wire_type(array.type, name), safe=not pa.types.is_temporal(array.type))
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        raise InvalidInput(
+            f"{name} must hold values of one type, and integers below 2**63 (pass larger ones as "
+            f"strings): {error}"
+        ) from None
+    if is_list(array.type) and array.flatten().null_count:
+        raise InvalidInput(f"{name} has a list with a missing value in it. Leave that value out.")
+    return array
+
+
+def as_labels(values: Any, name: str) -> pa.Array:
+    """Whole floats, which pandas makes of integers with gaps, and booleans become integers."""
+    if isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object):
+        values = [None if isinstance(v, str) and not v.strip() else _from_torch(v) for v in values]
+    array = as_column(values, name)
+    if element_type(array.type) not in (pa.float64(), pa.bool_()):
+        return array
+    if array.type == pa.float64():
+        array = pa.array(array.to_numpy(False), from_pandas=True)
+    try:
+        return array.cast(pa.large_list(pa.int64()) if is_list(array.type) else pa.int64())
+    except pa.ArrowInvalid as error:
+        raise InvalidInput(f"{name} must be integers or strings: {error}") from None
+
+
+def as_named(values: Any, name: str) -> dict[str, Any]:
+    """The columns of a mapping, a pandas frame, an Arrow table or a list of records."""
+    if values is None:
+        return {}
+    if isinstance(values, list) and all(isinstance(record, Mapping) for record in values):
+        keys = dict.fromkeys(key for record in values for key in record)
+        values = {key: [record.get(key) for record in values] for key in keys}
+    elif not hasattr(values, "items") and hasattr(values, "__arrow_c_stream__"):
+        table = pa.table(values)
+        values = dict(zip(table.column_names, table.columns, strict=True))
+    if not hasattr(values, "items"):
+        raise InvalidInput(f"{name} is {type(values).__name__}; expected {{name: column}}.")
+    return {as_text(key, f"a name in {name}"): column for key, column in values.items()}
+
+
+def _from_torch(values: Any) -> Any:
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        return [_from_torch(value).tolist() for value in values]
+    if not hasattr(values, "detach"):
+        return values
+    tensor = values.detach().cpu()
+    if tensor.is_floating_point() and str(tensor.dtype) not in ("torch.float16", "torch.float64"):
+        tensor = tensor.float()  # NumPy has no bfloat16 or float8
+    return tensor.numpy()[()]
+
+
+def _plain(array: Any) -> pa.Array:
+    """One chunk, with no dictionary or extension around it."""
+    if isinstance(array, pa.ChunkedArray):
+        if array.type == pa.string():
+            array = array.cast(TEXT)  # one chunk of `string` holds only 2 GiB
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if isinstance(array, pa.ExtensionArray):
+        if isinstance(array.type, pa.FixedShapeTensorType) and len(array.type.shape) > 1:
+            return pa.array(array.to_numpy_ndarray().tolist())
+        return array.storage
+    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+
+
+def _arrow_matrix(array: pa.Array) -> NDArray[Any]:
+    if not isinstance(array.type, _LISTS):
+        return np.asarray(array.to_numpy(zero_copy_only=False))
+    lengths = np.unique(array.value_lengths().fill_null(-1))
+    if len(lengths) > 1 or array.null_count:
+        raise ValueError("ragged rows")
+    inner = _arrow_matrix(array.flatten())
+    return inner.reshape(len(array), *lengths, *inner.shape[1:])
+
+
+def _wire_type(kind: pa.DataType, name: str) -> pa.DataType:
+    if isinstance(kind, _LISTS) and not isinstance(kind.value_type, _LISTS):
+        return pa.large_list(_wire_type(kind.value_type, name))
+    if pa.types.is_timestamp(kind):
+        return TIMESTAMP if kind.tz else pa.timestamp("us")
+    for matches, wire_type in (
+        (pa.types.is_integer(kind), pa.int64()),
+        (pa.types.is_floating(kind), pa.float64()),
+        (kind in (pa.string(), pa.large_string(), pa.string_view()), TEXT),
+        (pa.types.is_date(kind), pa.date32()),
+        (kind in (pa.bool_(), pa.null()), kind),
+    ):
+        if matches:
+            return wire_type
+    raise InvalidInput(
+        f"{name} holds {kind}; expected numbers, strings, booleans, dates, times or lists of "
+        "those. Convert it to strings."
+    )

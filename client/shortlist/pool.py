@@ -1,0 +1,290 @@
+"""The calls on one pool."""
+
+import math
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.errors import InvalidInput
+from shortlist.filters import Where, write_among, write_where
+from shortlist.inputs import (
+    as_array,
+    as_column,
+    as_integer,
+    as_labels,
+    as_named,
+    as_seconds,
+    as_text,
+    user_call,
+)
+from shortlist.progress import stopwatch
+from shortlist.results import Batch, Status, read_batch, read_status
+from shortlist.transport.connection import Connection
+from shortlist.transport.upload import Rows, Upload, write_all
+from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire.arrays import write_array
+from shortlist.wire.columns import read_table, write_column
+from shortlist.writer import Writer, model_rows, push_header
+
+IfExists = Literal["error", "append", "replace"]
+State = Literal["available", "pending", "labeled", "excluded"]
+
+_QUERY_BYTES = 16 << 20
+
+
+class Pool:
+    """A named set of samples with a labeling budget. Threads may share it.
+
+    Arrays may be NumPy, torch, Arrow, pandas or lists. A write is all or nothing, is on disk when
+    it returns, and returns how many samples it changed.
+    """
+
+    def __init__(self, connection: Connection, described: pb.Pool) -> None:
+        self._connection = connection
+        self.name = described.name
+        self.metric = described.metric
+        self.task = described.task
+
+    def __repr__(self) -> str:
+        return f"Pool({self.name!r}, metric={self.metric!r}, task={self.task!r})"
+
+    @user_call
+    def add(self, ids: Any, embeddings: Any = None, metadata: Any = None) -> int:
+        """Inserts or updates by id. What is left out is kept, and so is a sample's state."""
+        fields = as_named(metadata, "metadata")
+        rows = Rows(
+            {"ids": as_column(ids, "ids")},
+            {} if embeddings is None else {"embeddings": as_array(embeddings, "embeddings")},
+            {name: as_column(column, f"metadata {name!r}") for name, column in fields.items()},
+        )
+        return write_all(self._connection, "Add", pb.AddRequest(pool=self.name), rows)
+
+    @user_call
+    def push(
+        self,
+        ids: Any,
+        model: str,
+        probabilities: Any = None,
+        *,
+        logits: Any = None,
+        predicted: Any = None,
+        classes: Any = None,
+        members: int | None = None,
+        embeddings: Any = None,
+        gradient_embeddings: Any = None,
+        scores: Mapping[str, Any] | None = None,
+        part: tuple[int, int] | None = None,
+        timeout: float | None = 600,
+        if_exists: IfExists = "error",
+    ) -> int:
+        """Stores what one checkpoint says about samples. Any array may be left out.
+
+        `probabilities` and `logits` are (n, classes), or (n, members, classes) with `members` set.
+        `classes` names their columns. With `part=(rank, world_size)` the call waits, for up to
+        `timeout` seconds, until every rank has pushed its share.
+        """
+        header = push_header(self.name, model, classes, members, part, if_exists)
+        rows = model_rows(
+            ids,
+            predicted,
+            scores,
+            probabilities=probabilities,
+            logits=logits,
+            embeddings=embeddings,
+            gradient_embeddings=gradient_embeddings,
+        )
+        wait = as_seconds(timeout, "timeout") or math.inf
+        return write_all(self._connection, "Push", header, rows, wait)
+
+    @user_call
+    def writer(
+        self,
+        model: str,
+        *,
+        classes: Any = None,
+        members: int | None = None,
+        part: tuple[int, int] | None = None,
+        timeout: float | None = 600,
+        if_exists: IfExists = "error",
+    ) -> Writer:
+        """`push` in bounded memory: `with pool.writer("m") as w: w.write(ids, logits=...)`."""
+        header = push_header(self.name, model, classes, members, part, if_exists)
+        wait = as_seconds(timeout, "timeout") or math.inf
+        return Writer(Upload(self._connection, "Push", header), wait)
+
+    @user_call
+    def select(
+        self,
+        size: int,
+        strategy: str = "auto",
+        model: str | Sequence[str] | None = None,
+        where: Where | None = None,
+        among: Any = None,
+        seed: int | None = None,
+        name: str | None = None,
+        expires_in: float | None = None,
+        dry_run: bool = False,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Batch:
+        """Picks up to `size` available samples, marks them pending and charges the budget.
+
+        The same `name` returns the same batch and charges once. `dry_run` records nothing. When
+        `timeout` seconds pass, the work stops. `options` are the strategy's own.
+        """
+        request = pb.SelectRequest(
+            pool=self.name,
+            size=as_integer(size, "size"),
+            strategy=as_text(strategy, "strategy"),
+            models=_model_names(model),
+            seed=None if seed is None else as_integer(seed, "seed"),
+            name=f"batch-{uuid.uuid4().hex[:16]}" if name is None else as_text(name, "name"),
+            expires_in=as_seconds(expires_in, "expires_in"),
+            dry_run=bool(dry_run),
+        )
+        write_where(request.where, where)
+        write_among(request.among, among)
+        for option, value in options.items():
+            plain = value.item() if isinstance(value, np.generic) else value
+            if not isinstance(plain, str | int | float | None):
+                raise InvalidInput(f"{option} is {value!r:.60}; expected a number or a string.")
+            request.options[option] = plain
+        with stopwatch("select"):
+            pages = self._connection.call("Select", request, as_seconds(timeout, "timeout"))
+        return read_batch(pages)
+
+    @user_call
+    def label(self, ids: Any, labels: Any, overwrite: bool = False) -> int:
+        """Stores integers or strings. Blank, None and NaN leave their sample as it is."""
+        rows = Rows({"ids": as_column(ids, "ids"), "labels": as_labels(labels, "labels")})
+        header = pb.LabelRequest(pool=self.name, overwrite=bool(overwrite))
+        return write_all(self._connection, "Label", header, rows)
+
+    @user_call
+    def unlabel(self, ids: Any) -> int:
+        """Removes labels, which makes those samples available. Refunds nothing."""
+        return self._change("Unlabel", ids)
+
+    @user_call
+    def exclude(self, ids: Any) -> int:
+        """Has every call pass over these samples. Keeps their labels and refunds nothing."""
+        return self._change("Exclude", ids)
+
+    @user_call
+    def release(self, ids: Any) -> int:
+        """Makes pending or excluded samples available again, and refunds the pending ones."""
+        return self._change("Release", ids)
+
+    @user_call
+    def delete(self, ids: Any) -> int:
+        """Removes samples and their labels. Refunds nothing."""
+        return self._change("Delete", ids)
+
+    @user_call
+    def delete_model(self, name: str) -> None:
+        request = pb.DeleteModelRequest(
+            pool=self.name, request_id=uuid.uuid4().hex, model=as_text(name, "name")
+        )
+        self._connection.call("DeleteModel", request)
+
+    @user_call
+    def set_budget(self, n: int | None) -> None:
+        """Sets the total, which includes what is already spent. None lifts the limit."""
+        budget = None if n is None else as_integer(n, "budget")
+        request = pb.SetBudgetRequest(pool=self.name, request_id=uuid.uuid4().hex, budget=budget)
+        self._connection.call("SetBudget", request)
+
+    def status(self) -> Status:
+        return read_status(self._connection.call("GetPool", pb.PoolRequest(pool=self.name)))
+
+    def labels(self) -> pa.Table:
+        """`id`, `label`, `batch` and `labeled_at`, in the order the samples were added."""
+        return self._list("ListLabels")
+
+    @user_call
+    def samples(
+        self, state: State | None = None, batch: str | None = None, where: Where | None = None
+    ) -> pa.Table:
+        """`id`, `state`, `label`, `batch` and the metadata, in the order the samples were added."""
+        request = pb.ListSamplesRequest(
+            pool=self.name,
+            state=None if state is None else as_text(state, "state"),
+            batch=None if batch is None else as_text(batch, "batch"),
+        )
+        write_where(request.where, where)
+        return read_table(self._connection.call("ListSamples", request))
+
+    def batches(self) -> pa.Table:
+        """One row for each batch, oldest first."""
+        return self._list("ListBatches")
+
+    @user_call
+    def batch(self, name: str) -> Batch:
+        request = pb.GetBatchRequest(pool=self.name, name=as_text(name, "name"))
+        return read_batch(self._connection.call("GetBatch", request))
+
+    def models(self) -> pa.Table:
+        """One row for each model, oldest first."""
+        return self._list("ListModels")
+
+    @user_call
+    def search(
+        self,
+        vectors: Any = None,
+        ids: Any = None,
+        k: int = 10,
+        *,
+        space: Literal["embeddings", "gradients"] = "embeddings",
+        model: str | None = None,
+        where: Where | None = None,
+        among: Any = None,
+        exact: bool = False,
+    ) -> pa.Table:
+        """The `k` nearest samples to each vector, or to each id (which does not find itself).
+
+        The columns are `query` (its position), `id`, `distance`, and in a cosine pool
+        `similarity`. A large pool is searched on an approximate index unless `exact` is set;
+        `table.schema.metadata[b"index"]` names the one that was used.
+        """
+        if (vectors is None) == (ids is None):
+            raise InvalidInput("pass either vectors= or ids=.")
+        request = pb.SearchRequest(
+            pool=self.name,
+            k=as_integer(k, "k", 32),
+            space=as_text(space, "space"),
+            model=None if model is None else as_text(model, "model"),
+            exact=bool(exact),
+        )
+        write_where(request.where, where)
+        write_among(request.among, among)
+        with stopwatch("search"):
+            if ids is None:
+                return self._search_vectors(request, np.atleast_2d(as_array(vectors, "vectors")))
+            write_column(request.ids, as_column(ids, "ids"))
+            return read_table(self._connection.call("Search", request))
+
+    def _search_vectors(self, request: pb.SearchRequest, queries: Any) -> pa.Table:
+        step, tables = max(1, _QUERY_BYTES // max(1, 4 * queries[:1].size)), []
+        for start in range(0, max(1, len(queries)), step):
+            request.ClearField("vectors")
+            write_array(request.vectors, np.asarray(queries[start : start + step], "<f4"))
+            table = read_table(self._connection.call("Search", request))
+            tables.append(table.set_column(0, "query", [table["query"].to_numpy() + start]))
+        return pa.concat_tables(tables)
+
+    def _change(self, method: str, ids: Any) -> int:
+        rows = Rows({"ids": as_column(ids, "ids")})
+        return write_all(self._connection, method, pb.SamplesRequest(pool=self.name), rows)
+
+    def _list(self, method: str) -> pa.Table:
+        return read_table(self._connection.call(method, pb.PoolRequest(pool=self.name)))
+
+
+def _model_names(model: str | Sequence[str] | None) -> list[str]:
+    if model is None:
+        return []
+    names = list(model) if isinstance(model, list | tuple) and model else [model]
+    return [as_text(name, "model") for name in names]

@@ -1,0 +1,116 @@
+"""Reaching a server, and the calls that are not about one pool."""
+
+import os
+import uuid
+from pathlib import Path
+from typing import Literal
+
+from shortlist.errors import InvalidInput
+from shortlist.inputs import as_integer, as_text, user_call
+from shortlist.pool import Pool
+from shortlist.results import Strategy, read_strategy
+from shortlist.transport.connection import Connection, Remote
+from shortlist.transport.embedded import Embedded
+from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire.addresses import is_local
+
+_RETRY_SECONDS = 60.0
+
+
+class Service:
+    """A server. Threads may share it. Close it, or use it in a `with` block."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __enter__(self) -> "Service":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @user_call
+    def create_pool(
+        self,
+        name: str,
+        budget: int | None = None,
+        metric: Literal["euclidean", "cosine"] = "euclidean",
+        task: Literal["multiclass", "multilabel"] = "multiclass",
+    ) -> Pool:
+        """Returns the pool if it exists with this metric and task. `budget` applies at creation."""
+        request = pb.CreatePoolRequest(
+            pool=as_text(name, "name"),
+            budget=None if budget is None else as_integer(budget, "budget"),
+            metric=as_text(metric, "metric"),
+            task=as_text(task, "task"),
+        )
+        return Pool(self._connection, self._connection.call("CreatePool", request))
+
+    @user_call
+    def pool(self, name: str) -> Pool:
+        request = pb.PoolRequest(pool=as_text(name, "name"))
+        return Pool(self._connection, self._connection.call("GetPool", request))
+
+    def pools(self) -> list[Pool]:
+        """In order of name."""
+        reply = self._connection.call("ListPools", pb.ListPoolsRequest())
+        return [Pool(self._connection, pool) for pool in reply.pools]
+
+    @user_call
+    def delete_pool(self, name: str) -> None:
+        """Removes a pool with its samples, models, labels and batches."""
+        request = pb.DeletePoolRequest(pool=as_text(name, "name"), request_id=uuid.uuid4().hex)
+        self._connection.call("DeletePool", request)
+
+    def strategies(self) -> dict[str, Strategy]:
+        """Each strategy's needs and options, by name."""
+        reply = self._connection.call("ListStrategies", pb.ListStrategiesRequest())
+        return {strategy.name: read_strategy(strategy) for strategy in reply.strategies}
+
+
+@user_call
+def connect(
+    address: str | None = None,
+    token: str | None = None,
+    *,
+    timeout: float = 10.0,
+    retry_for: float = _RETRY_SECONDS,
+    encrypted_link: bool = False,
+) -> Service:
+    """Connects to a running server, waiting up to `timeout` seconds for it.
+
+    The defaults are `SHORTLIST_SERVER` (or else localhost:50051) and `SHORTLIST_TOKEN`. Later
+    calls ride out an outage of `retry_for` seconds. A token leaves this machine only with
+    `encrypted_link`, which says that a mesh, VPN or tunnel encrypts the way.
+    """
+    address = as_text(address or os.environ.get("SHORTLIST_SERVER") or "localhost:50051", "address")
+    token = token or os.environ.get("SHORTLIST_TOKEN")
+    if token and not (token.isascii() and token.isprintable()):
+        raise InvalidInput("the token must be printable ASCII. Does it end in a line break?")
+    if token and not (encrypted_link or is_local(address)):
+        raise InvalidInput(
+            f"the token would travel to {address} in clear text. If a mesh, VPN or tunnel encrypts "
+            "the way, pass encrypted_link=True."
+        )
+    return _greeted(Connection(Remote(address), token, retry_for), timeout)
+
+
+def open(folder: str | os.PathLike[str]) -> Service:
+    """Starts a server on `folder`, or attaches to the one that holds it.
+
+    A server started this way ends when the last process that opened the folder closes it or dies.
+    """
+    endpoint = Embedded(Path(folder).expanduser().resolve())
+    return _greeted(Connection(endpoint, None, _RETRY_SECONDS), _RETRY_SECONDS)
+
+
+def _greeted(connection: Connection, timeout: float) -> Service:
+    try:
+        connection.call("ListStrategies", pb.ListStrategiesRequest(), retry_for=timeout)
+    except BaseException:
+        connection.close()
+        raise
+    return Service(connection)

@@ -1,0 +1,181 @@
+"""One gRPC channel, with retries. Every request is safe to repeat, so all are retried alike."""
+
+import os
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from shortlist.errors import InvalidInput, ShortlistError, Timeout, Unavailable
+from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire import failures, limits
+
+Result = TypeVar("Result")
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["Shortlist"]
+_IN_FLIGHT = limits.CHUNKS_IN_FLIGHT // 2
+_OPTIONS = {
+    "grpc.max_receive_message_length": limits.MESSAGE_BYTES * 2,
+    "grpc.enable_http_proxy": 0,  # `http_proxy` would capture even loopback
+    "grpc.enable_retries": 0,
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 1000,
+    "grpc.keepalive_time_ms": 60_000,
+    "grpc.http2.max_pings_without_data": 0,
+}
+# A server that stops cancels the calls that it has not answered.
+_TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_CALL_NAMES = {
+    "GetPool": "status",
+    "GetBatch": "batch",
+    "AwaitParts": "push",
+    "ListStrategies": "connect",
+}
+
+
+class Endpoint(Protocol):
+    def address(self) -> str:
+        """Where the server is now. Asked again after every failure to reach it."""
+
+    def close(self) -> None: ...
+
+
+class Remote:
+    def __init__(self, address: str) -> None:
+        self._address = address
+
+    def address(self) -> str:
+        return self._address
+
+    def close(self) -> None:
+        """A remote server outlives its clients."""
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint, token: str | None, retry_for: float) -> None:
+        self._endpoint = endpoint
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._retry_for = retry_for
+        self._lock = threading.Lock()
+        self._channel: grpc.Channel | None = None
+        self._opened_for = (0, "")
+        self._closed = False
+
+    def call(
+        self,
+        method: str,
+        request: Message,
+        timeout: float | None = None,
+        retry_for: float | None = None,
+    ) -> Any:
+        """The reply, or the list of pages if the method streams."""
+        return self._call(method, _serialize(method, request), timeout, retry_for)
+
+    def call_each(self, method: str, requests: Iterable[Message]) -> None:
+        """Sends requests whose order does not matter, a few at a time."""
+        flying: deque[tuple[bytes, Any]] = deque()
+
+        def land() -> None:
+            payload, future = flying.popleft()
+            if failure := future.exception():
+                if failure.code() not in _TRANSIENT:
+                    raise _error(method, failure)
+                self._call(method, payload, None, None)
+
+        try:
+            for request in requests:
+                payload = _serialize(method, request)
+                flying.append((payload, self._stub(method).future(payload, None, self._metadata)))
+                if len(flying) == _IN_FLIGHT:
+                    land()
+            while flying:
+                land()
+        finally:
+            for _, future in flying:
+                future.cancel()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._channel and self._opened_for[0] == os.getpid():
+                self._channel.close()
+            self._endpoint.close()
+
+    def _call(
+        self, method: str, payload: bytes, timeout: float | None, retry_for: float | None
+    ) -> Any:
+        deadline = None if timeout is None else time.monotonic() + timeout
+
+        def attempt() -> Any:
+            left = None if deadline is None else deadline - time.monotonic()
+            reply = self._stub(method)(payload, left, self._metadata)
+            if isinstance(reply, Message):
+                return reply
+            try:
+                return list(reply)
+            finally:
+                reply.cancel()  # so that Ctrl-C stops the server's work
+
+        return self._retry(method, attempt, self._retry_for if retry_for is None else retry_for)
+
+    def _retry(self, method: str, attempt: Callable[[], Result], retry_for: float) -> Result:
+        give_up, pause = None, 0.02
+        while True:
+            try:
+                return attempt()
+            except grpc.RpcError as failure:
+                if failure.code() not in _TRANSIENT:
+                    raise _error(method, failure) from None
+                give_up = give_up or time.monotonic() + retry_for
+                if time.monotonic() >= give_up:
+                    raise Unavailable(
+                        f"no shortlist server answered at {self._opened_for[1]} for {retry_for:g} "
+                        f"seconds ({failure.details()}). Check the address, start one with "
+                        "`shortlist serve`, or use shortlist.open(folder)."
+                    ) from None
+            time.sleep(pause)
+            pause = min(pause * 2, 0.5)
+
+    def _stub(self, method: str) -> Any:
+        with self._lock:
+            if self._closed:
+                raise ShortlistError("this service is closed. Open or connect to it again.")
+            # A channel does not survive a fork, and an embedded server moves when it restarts.
+            wanted = (os.getpid(), self._endpoint.address())
+            if self._channel is None or wanted != self._opened_for:
+                self._channel = grpc.insecure_channel(wanted[1], list(_OPTIONS.items()))
+                self._opened_for = wanted
+            channel = self._channel
+        described = _SERVICE.methods_by_name[method]
+        make = channel.unary_stream if described.server_streaming else channel.unary_unary
+        reply_type = getattr(pb, described.output_type.name)
+        return make(f"/{_SERVICE.full_name}/{method}", None, reply_type.FromString)
+
+
+def _serialize(method: str, request: Message) -> bytes:
+    payload = request.SerializeToString()
+    if len(payload) > limits.MESSAGE_BYTES:
+        raise InvalidInput(
+            f"{_call_name(method)}: the request has {len(payload):,} bytes; the limit is "
+            f"{limits.MESSAGE_BYTES:,}. Shorten its longest row or list."
+        )
+    return payload
+
+
+def _call_name(method: str) -> str:
+    """The Python call that a method serves, such as `create_pool` for CreatePool."""
+    words = re.findall("[A-Z][a-z]*", method.removeprefix("List"))
+    return _CALL_NAMES.get(method, "_".join(words).lower())
+
+
+def _error(method: str, failure: grpc.RpcError) -> ShortlistError:
+    kind, details = failures.error_type(failure), failure.details()
+    if kind is Timeout and method == "Select":
+        details = "no batch within the timeout, so the work was stopped. Allow it more time."
+    return kind(f"{_call_name(method)}: {details}")

@@ -1,0 +1,140 @@
+"""A write of any size, as numbered chunks of which the last commits."""
+
+import contextlib
+import math
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shortlist.errors import InvalidInput, ShortlistError, UploadLost
+from shortlist.progress import progress
+from shortlist.transport.connection import Connection
+from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire.arrays import write_array
+from shortlist.wire.columns import split_rows, write_column
+
+CHUNK_BYTES = 2 << 20
+_ATTEMPTS = 3
+
+
+@dataclass
+class Rows:
+    """Columns and arrays with one row for each id, by the name of their field in the request."""
+
+    columns: dict[str, pa.Array]
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    metadata: dict[str, pa.Array] = field(default_factory=dict)
+    scores: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for group in (self.columns, self.arrays, self.metadata, self.scores):
+            for name, values in group.items():
+                if len(values) != len(self):
+                    raise InvalidInput(
+                        f"{name} has {len(values):,} rows, but there are {len(self):,} ids. "
+                        "Pass one row for each id."
+                    )
+
+    def __len__(self) -> int:
+        return len(self.columns["ids"])
+
+    def chunks(self) -> list[slice]:
+        numbers = sum(
+            math.prod(array.shape[1:]) * _wire_dtype(array).itemsize
+            for array in self.arrays.values()
+        )
+        columns = [*self.columns.values(), *self.metadata.values()]
+        return list(split_rows(len(self), columns, CHUNK_BYTES, numbers + 8 * len(self.scores)))
+
+    def write(self, request: Any, rows: slice) -> None:
+        for name, column in self.columns.items():
+            write_column(getattr(request, name), column[rows])
+        for name, column in self.metadata.items():
+            write_column(request.metadata.add(name=name).column, column[rows])
+        for name, array in self.scores.items():
+            write_array(request.scores[name], array[rows].astype(np.float64))
+        for name, array in self.arrays.items():
+            with np.errstate(over="ignore"):  # the server names the row that became infinite
+                write_array(getattr(request, name), np.asarray(array[rows], _wire_dtype(array)))
+
+
+def _wire_dtype(array: NDArray[Any]) -> np.dtype[Any]:
+    return np.dtype("<f2" if array.dtype == np.float16 else "<f4")
+
+
+class Upload:
+    """Use as a context manager: leaving it by an exception drops what was sent."""
+
+    def __init__(self, connection: Connection, method: str, header: Any) -> None:
+        self._connection = connection
+        self._method = method
+        self._header = header
+        self._id = uuid.uuid4().hex
+        self._sent = 0
+
+    def __enter__(self) -> "Upload":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None:
+            self.abort()
+
+    def abort(self) -> None:
+        request = pb.AbortRequest(pool=self._header.pool, request_id=self._id)
+        with contextlib.suppress(ShortlistError):  # the server also drops it in time
+            self._connection.call("Abort", request, timeout=5, retry_for=0)
+
+    def send(self, rows: Rows, chunks: list[slice]) -> None:
+        def requests() -> Iterator[Any]:
+            with progress(self._method.lower(), len(rows)) as advance:
+                for chunk in chunks:
+                    yield self._request(rows, chunk, more=True)
+                    advance(chunk.stop - chunk.start)
+
+        if chunks:
+            self._connection.call_each(self._method, requests())
+
+    def commit(self, rows: Rows, wait_for_parts: float = math.inf) -> int:
+        """Sends the last rows and returns how many samples changed."""
+        *chunks, last = rows.chunks()
+        self.send(rows, chunks)
+        reply = self._connection.call(self._method, self._request(rows, last, more=False))
+        give_up, pause = time.monotonic() + wait_for_parts, 0.005
+        while reply.waiting:
+            time.sleep(pause)
+            pause = min(pause * 1.5, 0.1)
+            poll = pb.AwaitPartsRequest(
+                pool=self._header.pool, request_id=self._id, give_up=time.monotonic() > give_up
+            )
+            reply = self._connection.call("AwaitParts", poll)
+        return int(reply.changed)
+
+    def _request(self, rows: Rows, chunk: slice, more: bool) -> Any:
+        request = type(self._header)()
+        request.CopyFrom(self._header)
+        request.request_id = self._id
+        request.chunk.number, request.chunk.more = self._sent, more
+        self._sent += 1
+        rows.write(request, chunk)
+        return request
+
+
+def write_all(
+    connection: Connection, method: str, header: Any, rows: Rows, wait_for_parts: float = math.inf
+) -> int:
+    """One whole write, started again if a restart of the server loses its first chunks."""
+
+    def attempt() -> int:
+        with Upload(connection, method, header) as upload:
+            return upload.commit(rows, wait_for_parts)
+
+    for _ in range(_ATTEMPTS - 1):
+        with contextlib.suppress(UploadLost):
+            return attempt()
+    return attempt()

@@ -1,0 +1,33 @@
+"""The one table between errors and gRPC status codes."""
+
+from typing import NoReturn
+
+import grpc
+
+from shortlist import errors
+
+_ERROR_KEY = "shortlist-error"
+# gRPC replaces the whole status when its text nears 8 kB, after percent-encoding has tripled it.
+_MESSAGE_BYTES = 2000
+
+_CODES: dict[type[errors.ShortlistError], grpc.StatusCode] = {
+    errors.InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.NotFound: grpc.StatusCode.NOT_FOUND,
+    errors.Conflict: grpc.StatusCode.ALREADY_EXISTS,
+    errors.MissingInput: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.UploadLost: grpc.StatusCode.ABORTED,
+    errors.Timeout: grpc.StatusCode.DEADLINE_EXCEEDED,
+    errors.Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,
+    errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
+    errors.ServerError: grpc.StatusCode.INTERNAL,
+}
+_ERRORS = {code: error for error, code in _CODES.items()}
+
+
+def abort(context: grpc.ServicerContext, error: errors.ShortlistError) -> NoReturn:
+    context.set_trailing_metadata(((_ERROR_KEY, type(error).__name__),))
+    context.abort(_CODES[type(error)], str(error).encode()[:_MESSAGE_BYTES].decode(errors="ignore"))
+
+
+def error_type(failure: grpc.RpcError) -> type[errors.ShortlistError]:
+    return _ERRORS.get(failure.code(), errors.ServerError)

@@ -1,0 +1,150 @@
+"""A model's arrays on their way to the server, at once or one minibatch at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.errors import InvalidInput
+from shortlist.inputs import (
+    as_array,
+    as_column,
+    as_integer,
+    as_labels,
+    as_named,
+    as_text,
+    user_call,
+)
+from shortlist.transport.upload import CHUNK_BYTES, Rows, Upload
+from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire.columns import write_column
+
+
+def push_header(
+    pool: str,
+    model: str,
+    classes: Any,
+    members: int | None,
+    part: tuple[int, int] | None,
+    if_exists: str,
+) -> pb.PushRequest:
+    header = pb.PushRequest(
+        pool=pool, model=as_text(model, "model"), if_exists=as_text(if_exists, "if_exists")
+    )
+    if classes is not None:
+        write_column(header.classes, as_labels(classes, "classes"))
+    if members is not None:
+        if as_integer(members, "members", 32) < 1:
+            raise InvalidInput(f"members is {members}; expected 1 or more.")
+        header.members = int(members)
+    if part is not None:
+        pair = [as_integer(n, "part", 32) for n in part] if np.iterable(part) else []
+        if len(pair) != 2 or not 0 <= pair[0] < pair[1]:
+            raise InvalidInput(f"part is {part!r}; expected (rank, world_size), ranks from 0.")
+        header.part.rank, header.part.world_size = pair
+    return header
+
+
+def model_rows(ids: Any, predicted: Any, scores: Any, **arrays: Any) -> Rows:
+    columns = {"ids": as_column(ids, "ids")}
+    if predicted is not None:
+        columns["predicted"] = as_labels(predicted, "predicted")
+    return Rows(
+        columns,
+        {name: as_array(array, name) for name, array in arrays.items() if array is not None},
+        scores={name: as_array(array, name) for name, array in as_named(scores, "scores").items()},
+    )
+
+
+class Writer:
+    """From `Pool.writer`. The model appears when the `with` block ends without an exception."""
+
+    def __init__(self, upload: Upload, wait_for_parts: float) -> None:
+        self._upload = upload
+        self._wait_for_parts = wait_for_parts
+        self._held: list[Rows] = []
+        self._held_bytes = 0
+        self._layout: dict[str, Any] | None = None
+        self._open = False
+
+    def __enter__(self) -> "Writer":
+        self._open = True
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        sound, self._open = self._open, False
+        if kind is not None:
+            self._upload.abort()
+            return
+        with self._upload:
+            if not sound:
+                raise InvalidInput("writer: a write failed, so the model was not stored.")
+            self._upload.commit(self._take_held(), self._wait_for_parts)
+
+    @user_call
+    def write(
+        self,
+        ids: Any,
+        probabilities: Any = None,
+        *,
+        logits: Any = None,
+        predicted: Any = None,
+        embeddings: Any = None,
+        gradient_embeddings: Any = None,
+        scores: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Takes the arrays of `Pool.push`, the same ones each time. They may be reused after."""
+        if not self._open:
+            raise InvalidInput("the writer is not open. Use `with pool.writer(model) as writer:`.")
+        rows = model_rows(
+            ids,
+            predicted,
+            scores,
+            probabilities=probabilities,
+            logits=logits,
+            embeddings=embeddings,
+            gradient_embeddings=gradient_embeddings,
+        )
+        if not len(rows):
+            return
+        self._check_layout(rows)
+        self._held.append(_joined([rows]))
+        self._held_bytes += sum(
+            values.nbytes
+            for group in (rows.columns, rows.arrays, rows.scores)
+            for values in group.values()
+        )
+        if self._held_bytes >= CHUNK_BYTES:
+            self._open = False  # stays so if rows are lost, even if the caller swallows the error
+            held = self._take_held()
+            self._upload.send(held, held.chunks())
+            self._open = True
+
+    def _check_layout(self, rows: Rows) -> None:
+        layout: dict[str, Any] = {"ids": str(rows.columns["ids"].type)}
+        layout |= {name: "labels" for name in rows.columns if name != "ids"}
+        layout |= {name: array.shape[1:] for name, array in (rows.arrays | rows.scores).items()}
+        self._layout = self._layout or layout
+        if layout != self._layout:
+            raise InvalidInput(f"got {layout}, but the first write had {self._layout}.")
+
+    def _take_held(self) -> Rows:
+        held, self._held, self._held_bytes = self._held, [], 0
+        return _joined(held) if held else Rows({"ids": pa.nulls(0)})
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    """Always a copy."""
+    first = parts[0]
+    try:
+        columns = pa.concat_tables(
+            [pa.table(part.columns) for part in parts], promote_options="default"
+        )
+    except pa.ArrowException as error:
+        raise InvalidInput(f"predicted changes its type between writes: {error}") from None
+    return Rows(
+        {name: pa.concat_arrays(columns[name].chunks) for name in first.columns},
+        {name: np.concatenate([part.arrays[name] for part in parts]) for name in first.arrays},
+        scores={name: np.concatenate([p.scores[name] for p in parts]) for name in first.scores},
+    )

@@ -1,0 +1,35 @@
+"""Array types, and the two ways that arrays are cut down: into tiles, and to their largest."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+TILE_NUMBERS = 1 << 21
+"""8 MiB of float32, which stays in cache between the steps that work on it."""
+
+
+def tiles(count: int, width: int, numbers: int = TILE_NUMBERS) -> Iterator[slice]:
+    step = max(1, numbers // max(1, width))
+    return (slice(start, min(count, start + step)) for start in range(0, count, step))
+
+
+def largest(values: Floats, count: int) -> Ints:
+    """Positions of the `count` largest values, in descending order. Ties go to the first."""
+    places = np.arange(len(values))
+    if 0 < count < len(values):
+        cut = np.partition(values, -count)[-count]
+        above = np.flatnonzero(values > cut)
+        places = np.concatenate([above, np.flatnonzero(values == cut)[: count - len(above)]])
+    return places[np.argsort(-values[places], kind="stable")][:count]
+
+
+def spread(rows: Ints, count: int) -> Ints:
+    """Up to `count` of ascending `rows`, the same ones every time, with no period in them."""
+    if len(rows) <= count:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))]

@@ -1,0 +1,164 @@
+"""A set of points in memory, and exactly which of them are nearest to others."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortlist_index.arrays import spread, tiles
+from shortlist_index.device import has_fast_bfloat16
+from shortlist_index.flat import FaissGauge
+from shortlist_index.gauges import Gauge, TorchGauge
+from shortlist_index.points import Points, distances
+
+Backend = Literal["faiss", "torch"]
+
+_TABLE_NUMBERS = 1 << 23
+_LEAST_TILE_ROWS = 128
+_SPARE_CONTENDERS = 48
+_SMALL_PRODUCT = 1 << 26
+_USEFUL_ERROR = 0.05
+
+
+def origin_of(points: Points) -> Tensor:
+    """A point amid the data. Far from 0, float32 products lose the distances."""
+    if not len(points):
+        return points.vectors.new_zeros(points.vectors.shape[1])
+    return points[spread(np.arange(len(points)), 127)].vectors.median(0).values
+
+
+class Centres:
+    """Tries its gauges from the fastest to the finest, each on the rows the last left in doubt."""
+
+    def __init__(
+        self, points: Points, backend: Backend = "torch", origin: Tensor | None = None
+    ) -> None:
+        self.points = points
+        self._origin = origin_of(points) if origin is None else origin
+        dense = points.residuals is None
+        kinds: list[Callable[[Points, Tensor], Gauge]] = []
+        if backend == "faiss" and dense:
+            kinds.append(FaissGauge)
+        else:
+            if dense and has_fast_bfloat16(points.device):
+                kinds.append(partial(TorchGauge, dtype=torch.bfloat16))
+            kinds.append(partial(TorchGauge, dtype=torch.float32))
+        kinds.append(partial(TorchGauge, dtype=torch.float64))
+        self._kinds = kinds
+        self._gauges: dict[int, Gauge] = {}
+        self._first_useful = 0
+        self._copies: dict[int, Tensor] = {}
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def extend(self, points: Points) -> None:
+        if len(points):
+            self.points = Points.join([self.points, points])
+            self._copies.clear()
+            for gauge in self._gauges.values():
+                gauge.extend(points)
+
+    def gauge_for(self, sample: Points, distance: float) -> Gauge:
+        """The fastest gauge whose error, for rows like these, is small beside `distance`."""
+        for level in range(len(self._kinds)):
+            gauge = self._gauge(level)
+            lengths = gauge.encode(sample).lengths
+            error = gauge.error(lengths, torch.full_like(lengths, distance)).median()
+            if error <= _USEFUL_ERROR * distance:
+                break
+        return gauge
+
+    def nearest(self, points: Points, k: int, start: int = 0) -> Tensor:
+        """(rows, k): the numbers of the k nearest centres from `start` on, in no order.
+
+        Ties go to the first centre. There must be at least k.
+        """
+        count = len(self) - start
+        if k == count:
+            return torch.arange(start, len(self), device=points.device).expand(len(points), k)
+        out = torch.empty(len(points), k, dtype=torch.int64, device=points.device)
+        small = len(points) * count * points.vectors.shape[1] < _SMALL_PRODUCT
+        width = min(max(count, points.vectors.shape[1] * 4), _TABLE_NUMBERS // _LEAST_TILE_ROWS)
+        for tile in tiles(len(points), width, _TABLE_NUMBERS):
+            level = max(self._first_useful, len(self._kinds) - 2 if small else 0)
+            out[tile] = self._nearest(points[tile], k, start, level)
+        return out
+
+    def distances(self, points: Points, numbers: Tensor) -> Tensor:
+        """From each point to the centres in its row of `numbers`."""
+        rows = torch.arange(len(points), device=points.device).repeat_interleave(numbers.shape[1])
+        return distances(points, rows, self.points, numbers.flatten()).view(numbers.shape)
+
+    def least_distances(self, points: Points, start: int = 0) -> Tensor:
+        if start == len(self):
+            return torch.full((len(points),), math.inf, dtype=torch.float64, device=points.device)
+        return self.distances(points, self.nearest(points, 1, start))[:, 0]
+
+    def _gauge(self, level: int) -> Gauge:
+        if level not in self._gauges:
+            self._gauges[level] = self._kinds[level](self.points, self._origin)
+        return self._gauges[level]
+
+    def _nearest(self, points: Points, k: int, start: int, level: int) -> Tensor:
+        gauge = self._gauge(level)
+        rows = gauge.encode(points)
+        if level < len(self._kinds) - 1:
+            estimates, numbers = gauge.contenders(rows, start, k, 2 * k + _SPARE_CONTENDERS)
+        else:
+            assert isinstance(gauge, TorchGauge)
+            surplus = (self._earlier_copies(start) >= k).nonzero()[:, 0]
+            estimates, numbers = gauge.contenders(rows, start, k, len(self), surplus)
+
+        kth = estimates[:, k - 1 : k].clamp(min=0)
+        undecided = kth[:, 0].isinf().nonzero()[:, 0]
+        chosen = numbers[:, :k].clone()
+        if estimates.shape[1] > k:
+            margin = 2 * gauge.error(rows.lengths[:, None], kth)
+            close = (estimates[:, k : k + 1] <= kth + margin) & kth.isfinite()
+            tied = close[:, 0].nonzero()[:, 0]
+            surely_in = estimates[tied] < estimates[tied, k : k + 1] - margin[tied]
+            doubtful = (estimates[tied] <= (kth + margin)[tied]) & ~surely_in
+            chosen[tied] = self._settle(points, tied, numbers[tied], surely_in, doubtful, k)
+        if len(undecided):
+            if len(undecided) > max(_LEAST_TILE_ROWS, len(points)) // 2:
+                self._first_useful = level + 1
+            chosen[undecided] = self._nearest(points[undecided], k, start, level + 1)
+        return chosen
+
+    def _settle(
+        self, points: Points, rows: Tensor, numbers: Tensor, sure: Tensor, doubtful: Tensor, k: int
+    ) -> Tensor:
+        """Fills each row's k places with its sure centres, then the truly nearest doubtful ones."""
+        width = max(k, int((sure | doubtful).sum(1).max())) if len(rows) else k
+        numbers, order = numbers[:, :width].sort(1)
+        row, place = doubtful.gather(1, order).nonzero().unbind(1)
+        ranks = torch.where(sure.gather(1, order), -1.0, math.inf).double()
+        ranks[row, place] = distances(points, rows[row], self.points, numbers[row, place])
+        return numbers.gather(1, ranks.argsort(dim=1, stable=True)[:, :k])
+
+    def _earlier_copies(self, start: int) -> Tensor:
+        """For each centre from `start` on, how many equal ones precede it there."""
+        if start not in self._copies:
+            flat = torch.cat(self.points[start:].factors, 1).cpu().numpy()
+            kinds = np.unique(flat.view(f"V{flat[0].nbytes}")[:, 0], return_inverse=True)[1]
+            order = np.argsort(kinds, kind="stable")
+            copies = np.empty_like(order)
+            copies[order] = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
+            self._copies[start] = torch.from_numpy(copies).to(self.points.device)
+        return self._copies[start]
+
+
+def distances_below(points: Points, others: Points, limits: Tensor) -> Tensor:
+    """(points, others): exact wherever it is below the row's limit, and else exact or infinite."""
+    gauge = TorchGauge(others, origin_of(others), torch.float32)
+    rows = gauge.encode(points)
+    estimates = gauge.estimates(rows, slice(len(others)))
+    possible = estimates <= (limits + gauge.error(rows.lengths, limits))[:, None]
+    row, other = possible.nonzero().unbind(1)
+    table = torch.full(estimates.shape, math.inf, dtype=torch.float64, device=points.device)
+    return table.index_put_((row, other), distances(points, row, others, other))

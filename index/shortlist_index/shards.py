@@ -1,0 +1,190 @@
+"""Shards, which own ranges of ordinals, and the jobs that run over them.
+
+An algorithm never touches rows itself. It opens a `Job` on some rows of a source and then
+*sweeps*: runs a module-level function with small arguments on each shard's `Part` of those rows.
+Arguments and results can be pickled, so a shard may live in another process.
+"""
+
+import itertools
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortlist_index.arrays import TILE_NUMBERS, Floats, Ints, tiles
+from shortlist_index.cache import Cache
+from shortlist_index.points import Points
+from shortlist_index.spaces import AnySpace
+
+Source = TypeVar("Source")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+_CACHE_BYTES = 512 << 20
+_NO_END = 1 << 62
+_job_numbers = itertools.count()
+
+
+class Stopped(Exception):
+    """The job's caller no longer wants its result."""
+
+
+@dataclass
+class Part(Generic[Source]):
+    """One shard's share of a job."""
+
+    rows: Ints
+    """Ascending."""
+    source: Source
+    span: range
+    """Every ordinal that the shard owns."""
+    device: torch.device
+    cache: Cache
+    stop: threading.Event
+    scratch: Any = None
+
+    def check(self) -> None:
+        if self.stop.is_set():
+            raise Stopped
+
+    def tiles(self, count: int, width: int, numbers: int = TILE_NUMBERS) -> Iterator[slice]:
+        for tile in tiles(count, width, numbers):
+            self.check()
+            yield tile
+
+    def own(self, rows: Ints) -> slice:
+        """Where this shard's ordinals lie in ascending `rows`."""
+        return slice(*np.searchsorted(rows, [self.span.start, self.span.stop]))
+
+    def once(self, key: Hashable, compute: Callable[[Ints], Floats]) -> Floats:
+        """One number for each row, computed only for those not yet cached under `key`."""
+        if not len(self.rows):
+            return np.zeros(0)
+        key, places = (key, self.span), self.rows - self.span.start
+        known = self.cache.get(key)
+        if known is None or len(known) <= places[-1]:
+            values = compute(self.rows)
+            known = np.full(places[-1] + 1, np.nan)
+            known[places] = values
+            self.cache.put(key, known, known.nbytes)
+            return values
+        values = known[places]
+        missing = np.flatnonzero(np.isnan(values))
+        if len(missing):
+            known[places[missing]] = values[missing] = compute(self.rows[missing])
+        return np.asarray(values)
+
+
+class Shard(Protocol):
+    def open(
+        self, job: int, rows: Ints, source: Any, span: range, stop: threading.Event
+    ) -> None: ...
+
+    def start(self, job: int, function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
+        """Begins `function(part, *args)`. Calling what it returns waits for the result."""
+
+    def close(self, job: int) -> None: ...
+
+
+class LocalShard:
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._cache = Cache(_CACHE_BYTES)
+        self._parts: dict[int, Part[Any]] = {}
+
+    def open(self, job: int, rows: Ints, source: Any, span: range, stop: threading.Event) -> None:
+        self._parts[job] = Part(rows, source, span, self._device, self._cache, stop)
+
+    def start(self, job: int, function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
+        return lambda: function(self._parts[job], *args)
+
+    def close(self, job: int) -> None:
+        del self._parts[job]
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where one call's arithmetic runs."""
+
+    shards: Sequence[Shard]
+    device: torch.device
+    ordinals: int = 0
+    """How many there are to share out."""
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def check(self) -> None:
+        if self.stop.is_set():
+            raise Stopped
+
+    def here(self) -> "Compute":
+        """For points that are already in this process."""
+        return Compute([LocalShard(self.device)], self.device, stop=self.stop)
+
+    @contextmanager
+    def job(self, rows: Ints, source: Source) -> Iterator["Job[Source]"]:
+        """`rows` ascend."""
+        number = next(_job_numbers)
+        with ExitStack() as opened:
+            for shard, span in zip(self.shards, self._spans(), strict=True):
+                first, last = np.searchsorted(rows, [span.start, span.stop])
+                shard.open(number, rows[first:last], source, span, self.stop)
+                opened.callback(shard.close, number)
+            yield Job(self, number)
+
+    def take(self, space: AnySpace, rows: Ints) -> Points:
+        """Gathers a few rows, in the order given."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        with self.job(distinct, space) as job:
+            points = Points.join([part.to(self.device) for part in job.sweep(_points)])
+        return points if np.array_equal(distinct, rows) else points[places]
+
+    def gather(
+        self, function: Callable[[Source, Ints, torch.device], Tensor], source: Source, rows: Ints
+    ) -> Tensor:
+        """`function` of a few ascending rows, such as their probabilities."""
+        with self.job(rows, source) as job:
+            return torch.cat([part.to(self.device) for part in job.sweep(_apply, function)])
+
+    def _spans(self) -> list[range]:
+        # Rounded up to four significant bits, so that shards keep their indexes as a pool grows.
+        share = -(-self.ordinals // len(self.shards))
+        unit = 1 << max(0, share.bit_length() - 4)
+        starts = [-(-share // unit) * unit * shard for shard in range(len(self.shards))]
+        return [range(*ends) for ends in itertools.pairwise([*starts, _NO_END])]
+
+
+@dataclass(frozen=True)
+class Job(Generic[Source]):
+    compute: Compute
+    number: int
+
+    def sweep(
+        self,
+        function: Callable[Concatenate[Part[Source], Arguments], Result],
+        *args: Arguments.args,
+        **_: Arguments.kwargs,
+    ) -> list[Result]:
+        """Each shard's result, in order of ordinals. Arguments go by position."""
+        return self.sweep_each(function, [args] * len(self.compute.shards))
+
+    def sweep_each(self, function: Callable[..., Result], args: Sequence[Any]) -> list[Result]:
+        """A sweep with a tuple of arguments for each shard."""
+        self.compute.check()
+        running = [
+            shard.start(self.number, function, *own)
+            for shard, own in zip(self.compute.shards, args, strict=True)
+        ]
+        return [result() for result in running]
+
+
+def _points(part: Part[AnySpace]) -> Points:
+    return part.source.points(part.rows, part.device)
+
+
+def _apply(part: Part[Source], function: Callable[[Source, Ints, torch.device], Tensor]) -> Tensor:
+    return function(part.source, part.rows, part.device)

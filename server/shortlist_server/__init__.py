@@ -1,0 +1,1 @@
+"""The shortlist server. A call passes rpc, then pools, then strategies and store."""

@@ -1,0 +1,1 @@
+"""The rules: what each call does to a pool, with no knowledge of gRPC."""

@@ -1,0 +1,83 @@
+"""Rewrites segments in the background. Readers see the same values before and after."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from shortlist.errors import NotFound, ServerError
+from shortlist_server.pools.contents import Contents
+from shortlist_server.pools.pool import Pool
+from shortlist_server.store import merging
+from shortlist_server.store.manifest import Model
+from shortlist_server.store.segments import Segment, make_durable
+from shortlist_server.store.stack import Stack
+
+_log = logging.getLogger(__name__)
+
+
+class Compactor:
+    def __init__(self) -> None:
+        self._worker = ThreadPoolExecutor(1, "compaction")
+        self._lock = threading.Lock()
+        self._due: dict[Pool, bool] = {}
+
+    def schedule(self, pool: Pool, stale_rows: bool) -> None:
+        with self._lock:
+            if pool not in self._due:
+                self._worker.submit(self._run, pool)
+            self._due[pool] = stale_rows or self._due.get(pool, False)
+
+    def _run(self, pool: Pool) -> None:
+        with self._lock:
+            stale_rows = self._due.pop(pool)
+        try:
+            while _compact_once(pool, stale_rows):
+                pass
+        except NotFound:
+            pass  # the pool was deleted
+        except Exception:
+            _log.exception("could not compact the pool %r", pool.record.name)
+
+
+def _compact_once(pool: Pool, stale_rows: bool) -> bool:
+    contents = pool.contents()
+    for model in (None, *contents.models.values()):
+        stack = model.stack if model else contents.samples
+        group = merging.stale(stack, contents.deleted) if stale_rows else []
+        if group := group or merging.crowded(stack):
+            _rewrite(pool, contents, model, stack, group)
+            return True
+    return False
+
+
+def _rewrite(
+    pool: Pool, contents: Contents, model: Model | None, stack: Stack, group: list[Segment]
+) -> None:
+    merged = []
+    if len(rows := merging.needed_rows(stack, group, contents.deleted)):
+        for segment in stack.segments:  # or a new checksum would vouch for damaged values
+            if segment in group and not segment.is_intact():
+                raise ServerError(f"{segment.path} is damaged")
+        merged = [stack.rewrite(pool.ledger.segments_directory, group[0].types, rows)]
+        make_durable(merged[0])
+
+    with pool.locked() as now:
+        current = now.models.get(model.name) if model else None
+        if model and (current is None or current.id != model.id):
+            return
+        # It holds the newest values as of `stack`, so it goes before anything written since.
+        later = (current.stack if current else now.samples).segments[len(stack.segments) :]
+        result = Stack((*(s for s in stack.segments if s not in group), *merged, *later))
+        with pool.ledger.transaction():
+            for segment in merged:
+                pool.manifest.add_segment(
+                    model.id if model else None, segment, after=stack.segments[-1]
+                )
+            pool.manifest.remove_segments(group)
+        if current:
+            models = {**now.models, current.name: replace(current, stack=result)}
+            pool.replace(replace(now, models=models))
+        else:
+            pool.replace(replace(now, samples=result))
+    Stack(tuple(group)).retire()

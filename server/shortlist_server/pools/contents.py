@@ -1,0 +1,82 @@
+"""A pool's samples and models at one moment. A write replaces this, and never changes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shortlist.errors import InvalidInput, NotFound
+from shortlist_index.arrays import Ints, Mask
+from shortlist_server.pools.checks import key_kind
+from shortlist_server.store.ids import IdIndex, id_keys
+from shortlist_server.store.manifest import Model
+from shortlist_server.store.marks import State
+from shortlist_server.store.stack import Stack
+from shortlist_server.strategies.base import choices
+
+# The names of stored columns.
+ID = "id"
+EMBEDDINGS = "embeddings"
+GRADIENTS = "gradient_embeddings"
+PROBABILITIES = "probabilities"
+PREDICTED = "predicted"
+LENGTHS_OF = "lengths."
+METADATA = "metadata."
+SCORES = "scores."
+
+
+@dataclass(frozen=True)
+class Contents:
+    states: NDArray[np.uint8]
+    """By ordinal."""
+    samples: Stack
+    models: Mapping[str, Model]
+    """Oldest first."""
+    index: IdIndex
+
+    def rows_in(self, *states: State) -> Ints:
+        mask = self.states == states[0].value
+        for state in states[1:]:
+            mask |= self.states == state.value
+        return np.flatnonzero(mask)
+
+    def deleted(self, rows: Ints) -> Mask:
+        return np.asarray(self.states[rows] == State.DELETED.value)
+
+    def with_state(self, rows: Ints, state: State) -> "Contents":
+        states = self.states.copy()
+        states[rows] = state.value
+        return replace(self, states=states)
+
+    def model(self, name: str) -> Model:
+        if name not in self.models:
+            raise NotFound(f"the pool has no model {name!r}. {choices(name, self.models)}")
+        return self.models[name]
+
+    def ids(self, rows: Ints) -> pa.Array:
+        stored = self.samples.columns.get(ID)
+        return stored.read(rows) if stored else pa.nulls(len(rows), pa.int64())
+
+    def lookup(self, ids: pa.Array, keys: Ints) -> Ints:
+        """Each id's ordinal, or -1."""
+        stored = self.samples.columns.get(ID)
+        if stored is None or not len(ids):
+            return np.full(len(ids), -1)
+        if ids.type != stored.type:
+            raise InvalidInput(
+                f"these ids are {key_kind(ids.type)} (first: {ids[0].as_py()!r}), but the pool's "
+                f"are {key_kind(stored.type)}. Convert them."
+            )
+        return self.index.find(ids, keys, stored, self.deleted)
+
+    def rows_of(self, ids: pa.Array) -> Ints:
+        """For checked ids, all of which must be in the pool."""
+        rows = self.lookup(ids, id_keys(ids))
+        if len(unknown := np.flatnonzero(rows < 0)):
+            raise NotFound(
+                f"{len(unknown):,} of {len(ids):,} ids are not in the pool (first: "
+                f"{ids[unknown[0]].as_py()!r}). Add them first, or leave them out."
+            )
+        return rows

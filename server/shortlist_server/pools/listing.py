@@ -1,0 +1,137 @@
+"""A pool as tables. Long ones come a piece at a time, and there is always one piece."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.wire.columns import TEXT, TIMESTAMP
+from shortlist_index.arrays import Ints, tiles
+from shortlist_server.pools import checks
+from shortlist_server.pools.contents import LENGTHS_OF, METADATA, Contents
+from shortlist_server.pools.filters import Scope
+from shortlist_server.pools.pool import Pool
+from shortlist_server.pools.selection import find_batch
+from shortlist_server.store.batches import Batch
+from shortlist_server.store.marks import State
+
+Pieces = Iterator[pa.RecordBatch]
+
+_LIVE = {state.name.lower(): state for state in State if state is not State.DELETED}
+
+
+def labels(pool: Pool) -> Pieces:
+    with pool.locked() as contents:
+        rows = contents.rows_in(State.LABELED)
+        details = pool.marks.details(rows)
+    yield pa.record_batch(
+        {
+            "id": contents.ids(rows),
+            "label": _labels(pool, details.labels),
+            "batch": pa.array(details.batches, TEXT),
+            "labeled_at": _times(details.labeled_at),
+        }
+    )
+
+
+def samples(pool: Pool, state: str, batch: str, scope: Scope) -> Pieces:
+    if state:
+        checks.check_choice(state, "state", list(_LIVE))
+    with pool.locked() as contents:
+        rows = contents.rows_in(*([_LIVE[state]] if state else _LIVE.values()))
+        if batch:
+            found = find_batch(pool, batch)
+            marked = pool.marks.last_handed_out_by(found.id, found.rows)
+            rows = marked = marked[np.isin(marked, rows)]
+        else:
+            marked = pool.marks.with_details()
+            marked = marked[np.isin(marked, rows)]
+        details = pool.marks.details(marked)
+    rows, place = scope.narrow(contents, rows), np.full(len(contents.states), -1)
+    place[marked] = np.arange(len(marked))
+    given, batches = _labels(pool, details.labels), pa.array(details.batches, TEXT)
+    for piece in _pieces(rows):
+        which = pa.array(place[rows[piece]], mask=place[rows[piece]] < 0)
+        columns = {
+            "id": contents.ids(rows[piece]),
+            "state": pa.array(_LIVE, TEXT).take(contents.states[rows[piece]]),
+            "label": given.take(which),
+            "batch": batches.take(which),
+        }
+        yield _with_metadata(columns, contents, rows[piece])
+
+
+def picks(pool: Pool, batch: Batch) -> Pieces:
+    contents = pool.contents()
+    ids = _keys(batch.ids) if batch.ids else contents.ids(batch.rows)
+    for piece in _pieces(batch.rows):
+        rows = batch.rows[piece]
+        columns = {"id": ids[piece], "score": pa.array(batch.scores[piece])}
+        yield _with_metadata(columns, contents, np.where(contents.deleted(rows), -1, rows))
+
+
+def batches(pool: Pool) -> Pieces:
+    with pool.locked():
+        found = pool.batches.summaries()
+    yield pa.record_batch(
+        {
+            "name": pa.array([batch.name for batch in found], TEXT),
+            "strategy": pa.array([batch.report.strategy for batch in found], TEXT),
+            "model": pa.array([", ".join(batch.report.models) or None for batch in found], TEXT),
+            "seed": pa.array([batch.report.seed for batch in found], pa.int64()),
+            "size": pa.array([batch.size for batch in found], pa.int64()),
+            "pending": pa.array([batch.pending for batch in found], pa.int64()),
+            "labeled": pa.array([batch.labeled for batch in found], pa.int64()),
+            "created_at": _times([batch.created_at for batch in found]),
+            "expires_at": _times([batch.expires_at for batch in found]),
+        }
+    )
+
+
+def models(pool: Pool) -> Pieces:
+    contents = pool.contents()
+    found = contents.models.values()
+    arrays = [sorted(n for n in m.stack.columns if not n.startswith(LENGTHS_OF)) for m in found]
+    sizes = [np.count_nonzero(~contents.deleted(model.stack.ordinals())) for model in found]
+    yield pa.record_batch(
+        {
+            "name": pa.array([model.name for model in found], TEXT),
+            "samples": pa.array(sizes, pa.int64()),
+            "arrays": pa.array(arrays, pa.large_list(TEXT)),
+            "classes": pa.array([len(model.classes) for model in found], pa.int64()),
+            "members": pa.array([model.members or 1 for model in found], pa.int64()),
+            "pushed_at": _times([model.pushed_at for model in found]),
+        }
+    )
+
+
+def _pieces(rows: Ints) -> list[slice]:
+    return list(tiles(len(rows), 1, 1 << 14)) or [slice(0)]
+
+
+def _with_metadata(
+    columns: Mapping[str, pa.Array], contents: Contents, rows: Ints
+) -> pa.RecordBatch:
+    table, fields = dict(columns), contents.samples.named(METADATA)
+    for field, column in fields.items():
+        name = field
+        while name in table or (name != field and name in fields):
+            name = METADATA + name
+        table[name] = column.read(rows)
+    return pa.record_batch(table)
+
+
+def _keys(values: list[Any]) -> pa.Array:
+    return pa.array(values, TEXT if isinstance(values[0], str) else pa.int64())
+
+
+def _labels(pool: Pool, values: list[Any]) -> pa.Array:
+    example = next((value for value in values if value), None) or pool.marks.any_label()
+    if pool.multilabel:
+        return pa.array(values, pa.large_list(_keys(example or [0]).type))
+    return pa.array(values, _keys([example]).type)
+
+
+def _times(seconds: list[Any]) -> pa.Array:
+    return pa.array([None if time is None else int(time * 1e6) for time in seconds], TIMESTAMP)

@@ -1,0 +1,29 @@
+"""Settings that must be made before the numeric libraries load."""
+
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def tune_process() -> None:
+    if platform.libc_ver()[0] != "glibc":
+        return
+    # By default each tile and chunk is mapped and faulted in afresh, which doubles a sweep's time.
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+    mallopt(_M_ARENA_MAX, 1)
+
+    # FAISS's OpenBLAS takes recent processors for ones of 2007, and runs four times slower.
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    if {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= flags:
+        os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
+    elif {"avx2", "fma"} <= flags:
+        os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
+    # Each shape of product keeps its generated code, and the lazy algorithms make many shapes.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

@@ -1,0 +1,1 @@
+"""gRPC: each handler decodes a request, calls one function of `pools`, and encodes."""

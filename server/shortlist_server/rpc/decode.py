@@ -1,0 +1,105 @@
+"""Requests as the plain values that `pools` takes."""
+
+import uuid
+from typing import Any
+
+import pyarrow as pa
+from google.protobuf.json_format import MessageToDict
+from numpy.typing import NDArray
+
+from shortlist.errors import InvalidInput
+from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire.arrays import read_array
+from shortlist.wire.columns import read_column, read_fields
+from shortlist_server.pools.adding import Samples
+from shortlist_server.pools.filters import Condition, Scope
+from shortlist_server.pools.outputs import Outputs
+from shortlist_server.pools.searching import Search
+from shortlist_server.pools.selection import Selection
+from shortlist_server.pools.uploads import Chunk
+
+
+def optional(request: Any, field: str) -> Any:
+    return getattr(request, field) if request.HasField(field) else None
+
+
+def chunk(request: Any) -> Chunk:
+    if not request.request_id and (request.chunk.more or request.chunk.number):
+        raise InvalidInput("a write in chunks needs a request_id.")
+    return Chunk(request.request_id or uuid.uuid4().hex, request.chunk.number, request.chunk.more)
+
+
+def samples(request: pb.AddRequest) -> Samples:
+    ids = read_column(request.ids, "ids")
+    return Samples(ids, _array(request, "embeddings"), read_fields(request.metadata))
+
+
+def part(request: pb.PushRequest) -> tuple[int, int] | None:
+    if not request.HasField("part"):
+        return None
+    if not request.request_id:
+        raise InvalidInput("a part needs a request_id.")
+    return request.part.rank, request.part.world_size
+
+
+def outputs(request: pb.PushRequest) -> Outputs:
+    return Outputs(
+        read_column(request.ids, "ids"),
+        _column(request, "classes"),
+        request.members,
+        _array(request, "probabilities"),
+        _array(request, "logits"),
+        _column(request, "predicted"),
+        _array(request, "embeddings"),
+        _array(request, "gradient_embeddings"),
+        {name: read_array(array, f"the score {name!r}") for name, array in request.scores.items()},
+    )
+
+
+def where(message: pb.Filter) -> list[list[Condition]]:
+    return [
+        [Condition(c.field, c.operator, read_column(c.value, "a value")) for c in clause.all]
+        for clause in message.any
+    ]
+
+
+def scope(request: Any) -> Scope:
+    return Scope(where(request.where), _column(request, "among"))
+
+
+def selection(request: pb.SelectRequest) -> Selection:
+    try:
+        options = MessageToDict(request.options)
+    except ValueError:
+        raise InvalidInput("an option is NaN or infinite; expected a finite number.") from None
+    return Selection(
+        request.size,
+        request.strategy or "auto",
+        list(request.models),
+        scope(request),
+        optional(request, "seed"),
+        request.name or f"batch-{uuid.uuid4().hex[:16]}",
+        optional(request, "expires_in"),
+        request.dry_run,
+        options,
+    )
+
+
+def search(request: pb.SearchRequest) -> Search:
+    return Search(
+        _array(request, "vectors"),
+        _column(request, "ids"),
+        request.k if request.HasField("k") else 10,
+        request.space or "embeddings",
+        request.model,
+        scope(request),
+        request.exact,
+    )
+
+
+def _array(request: Any, field: str) -> NDArray[Any] | None:
+    return read_array(getattr(request, field), field) if request.HasField(field) else None
+
+
+def _column(request: Any, field: str) -> pa.Array | None:
+    return read_column(getattr(request, field), field) if request.HasField(field) else None

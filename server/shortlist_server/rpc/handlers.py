@@ -1,0 +1,152 @@
+"""One method for each call of the contract, under the contract's name."""
+
+from collections.abc import Iterator
+from functools import partial
+from threading import Event
+from typing import Any
+
+from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire.columns import read_column
+from shortlist_server.pools import checks, listing, marking, models, searching, selection
+from shortlist_server.pools.adding import Addition
+from shortlist_server.pools.catalog import Catalog
+from shortlist_server.pools.engine import Engine
+from shortlist_server.pools.filters import Scope
+from shortlist_server.pools.parts import Barriers
+from shortlist_server.pools.pushing import Push
+from shortlist_server.pools.uploads import Uploads
+from shortlist_server.rpc import decode, encode
+from shortlist_server.strategies import STRATEGIES
+
+Tables = Iterator[pb.Table]
+
+
+class Handlers:
+    """Those that stream also get an event, which is set when their caller has gone."""
+
+    def __init__(self, catalog: Catalog, engine: Engine) -> None:
+        self._catalog = catalog
+        self._engine = engine
+        self._uploads = Uploads()
+        self._barriers = Barriers()
+
+    def tidy(self) -> None:
+        self._uploads.drop_idle()
+        self._barriers.drop_idle()
+        self._catalog.ledger.forget_old_requests()
+
+    def CreatePool(self, request: pb.CreatePoolRequest) -> pb.Pool:
+        metric, task = request.metric or "euclidean", request.task or "multiclass"
+        pool = self._catalog.create(request.pool, decode.optional(request, "budget"), metric, task)
+        return encode.pool(pool.status())
+
+    def GetPool(self, request: pb.PoolRequest) -> pb.Pool:
+        return encode.pool(self._catalog.get(request.pool).status())
+
+    def ListPools(self, request: pb.ListPoolsRequest) -> pb.ListPoolsResponse:
+        return pb.ListPoolsResponse(pools=map(encode.pool, self._catalog.statuses()))
+
+    def DeletePool(self, request: pb.DeletePoolRequest) -> pb.Written:
+        self._catalog.delete(request.pool, request.request_id)
+        return pb.Written()
+
+    def SetBudget(self, request: pb.SetBudgetRequest) -> pb.Written:
+        budget = decode.optional(request, "budget")
+        checks.check_budget(budget)
+        self._catalog.get(request.pool).set_budget(request.request_id, budget)
+        return pb.Written()
+
+    def ListStrategies(self, request: pb.ListStrategiesRequest) -> pb.ListStrategiesResponse:
+        return pb.ListStrategiesResponse(
+            strategies=[encode.strategy(name, strategy) for name, strategy in STRATEGIES.items()]
+        )
+
+    def Add(self, request: pb.AddRequest) -> pb.Written:
+        return self._receive("add", request, Addition, partial(decode.samples, request))
+
+    def Push(self, request: pb.PushRequest) -> pb.Written:
+        draft = partial(
+            Push,
+            barriers=self._barriers,
+            name=request.model,
+            if_exists=request.if_exists or "error",
+            part=decode.part(request),
+        )
+        return self._receive("push", request, draft, partial(decode.outputs, request))
+
+    def AwaitParts(self, request: pb.AwaitPartsRequest) -> pb.Written:
+        pool = self._catalog.get(request.pool)
+        key = pool.request_key("push", request.request_id)
+        changed = self._barriers.poll(pool, key, request.give_up)
+        self._uploads.heard_from(pool, request.request_id, finished=changed is not None)
+        return encode.written(changed)
+
+    def Abort(self, request: pb.AbortRequest) -> pb.Written:
+        self._uploads.abort(self._catalog.get(request.pool), request.request_id)
+        return pb.Written()
+
+    def DeleteModel(self, request: pb.DeleteModelRequest) -> pb.Written:
+        models.delete_model(self._catalog.get(request.pool), request.request_id, request.model)
+        return pb.Written()
+
+    def Select(self, request: pb.SelectRequest, stop: Event) -> Iterator[pb.BatchPage]:
+        pool = self._catalog.get(request.pool)
+        batch = selection.select(pool, self._engine, decode.selection(request), stop)
+        return encode.batch_pages(batch, listing.picks(pool, batch))
+
+    def GetBatch(self, request: pb.GetBatchRequest, stop: Event) -> Iterator[pb.BatchPage]:
+        pool = self._catalog.get(request.pool)
+        batch = selection.find_batch(pool, request.name)
+        return encode.batch_pages(batch, listing.picks(pool, batch))
+
+    def Label(self, request: pb.LabelRequest) -> pb.Written:
+        def targets() -> marking.Targets:
+            ids, labels = read_column(request.ids, "ids"), read_column(request.labels, "labels")
+            return marking.Targets(ids, labels)
+
+        draft = partial(marking.Marking, change=marking.labeling(request.overwrite))
+        return self._receive("label", request, draft, targets)
+
+    def Unlabel(self, request: pb.SamplesRequest) -> pb.Written:
+        return self._mark(request, marking.unlabel)
+
+    def Exclude(self, request: pb.SamplesRequest) -> pb.Written:
+        return self._mark(request, marking.exclude)
+
+    def Release(self, request: pb.SamplesRequest) -> pb.Written:
+        return self._mark(request, marking.release)
+
+    def Delete(self, request: pb.SamplesRequest) -> pb.Written:
+        return self._mark(request, marking.delete)
+
+    def ListLabels(self, request: pb.PoolRequest, stop: Event) -> Tables:
+        return encode.tables(listing.labels(self._catalog.get(request.pool)))
+
+    def ListSamples(self, request: pb.ListSamplesRequest, stop: Event) -> Tables:
+        pool, scope = self._catalog.get(request.pool), Scope(decode.where(request.where))
+        return encode.tables(listing.samples(pool, request.state, request.batch, scope))
+
+    def ListBatches(self, request: pb.PoolRequest, stop: Event) -> Tables:
+        return encode.tables(listing.batches(self._catalog.get(request.pool)))
+
+    def ListModels(self, request: pb.PoolRequest, stop: Event) -> Tables:
+        return encode.tables(listing.models(self._catalog.get(request.pool)))
+
+    def Search(self, request: pb.SearchRequest, stop: Event) -> Tables:
+        pool = self._catalog.get(request.pool)
+        table, kind = searching.search(pool, self._engine, decode.search(request), stop)
+        return encode.tables([table], index=kind)
+
+    def _mark(self, request: pb.SamplesRequest, change: marking.Change) -> pb.Written:
+        return self._receive(
+            change.__name__,
+            request,
+            partial(marking.Marking, change=change),
+            lambda: marking.Targets(read_column(request.ids, "ids")),
+        )
+
+    def _receive(self, call: str, request: Any, draft: Any, piece: Any) -> pb.Written:
+        pool = self._catalog.get(request.pool)
+        return encode.written(
+            self._uploads.receive(pool, call, decode.chunk(request), draft, piece)
+        )

@@ -1,0 +1,100 @@
+"""The ledger's record of each selection."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from shortlist_index.arrays import Floats, Ints
+from shortlist_server.store.ledger import Ledger
+from shortlist_server.store.manifest import Key
+from shortlist_server.store.marks import State
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a batch says about itself."""
+
+    strategy: str
+    models: list[str]
+    seed: int
+    unscored: int
+    shortfall: str
+    budget_left: int | None
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Batch:
+    name: str
+    arguments: dict[str, Any]
+    report: Report
+    rows: Ints
+    scores: Floats
+    ids: list[Key]
+    id: int = 0
+
+
+@dataclass(frozen=True)
+class BatchSummary:
+    name: str
+    report: Report
+    size: int
+    pending: int
+    labeled: int
+    created_at: float
+    expires_at: float | None
+
+
+class Batches:
+    def __init__(self, ledger: Ledger, pool: int) -> None:
+        self._ledger = ledger
+        self._pool = pool
+
+    def save(self, batch: Batch, created_at: float, expires_at: float | None) -> int:
+        """The caller holds the transaction. Returns the batch's id."""
+        self._ledger.run(
+            "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            self._pool,
+            batch.name,
+            json.dumps(batch.arguments),
+            json.dumps(asdict(batch.report)),
+            created_at,
+            expires_at,
+            batch.rows.astype("<i8").tobytes(),
+            batch.scores.astype("<f8").tobytes(),
+            json.dumps(batch.ids),
+        )
+        return int(self._ledger.value("SELECT last_insert_rowid()"))
+
+    def find(self, name: str) -> Batch | None:
+        found = self._ledger.run(
+            "SELECT arguments, report, ordinals, scores, ids, id FROM batches"
+            " WHERE pool = ? AND name = ?",
+            self._pool,
+            name,
+        )
+        if not found:
+            return None
+        arguments, report, rows, scores, ids, number = found[0]
+        return Batch(
+            name,
+            json.loads(arguments),
+            Report(**json.loads(report)),
+            np.frombuffer(rows, "<i8"),
+            np.frombuffer(scores, "<f8"),
+            json.loads(ids),
+            number,
+        )
+
+    def summaries(self) -> list[BatchSummary]:
+        rows = self._ledger.run(
+            "SELECT name, report, length(ordinals) / 8, coalesce(pending, 0), coalesce(labeled, 0),"
+            " created_at, expires_at FROM batches LEFT JOIN ("
+            f"  SELECT batch, sum(state = {State.PENDING}) AS pending,"
+            f"  sum(state = {State.LABELED}) AS labeled FROM marks WHERE pool = ?1 GROUP BY batch"
+            " ) ON batch = id WHERE pool = ?1 ORDER BY id",
+            self._pool,
+        )
+        return [BatchSummary(name, Report(**json.loads(r)), *rest) for name, r, *rest in rows]

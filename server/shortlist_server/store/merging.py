@@ -1,0 +1,44 @@
+"""Which segments to rewrite, so that small writes read fast and old values free the disk."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from shortlist_index.arrays import Ints, Mask
+from shortlist_server.store.segments import Segment
+from shortlist_server.store.stack import Stack
+
+FAN_IN = 8
+_SMALLEST_TIER_BYTES = 128 << 10
+_LARGE_BYTES = 128 << 20
+_STALE_SHARE = 0.25
+
+
+def crowded(stack: Stack) -> list[Segment]:
+    """Small segments of the same columns and a like size, if there are enough to merge."""
+    tiers: dict[tuple[frozenset[str], int], list[Segment]] = {}
+    for segment in stack.segments:
+        if segment.bytes < _LARGE_BYTES:
+            tier = int(math.log(max(1, segment.bytes / _SMALLEST_TIER_BYTES), FAN_IN))
+            tiers.setdefault((frozenset(segment.types), tier), []).append(segment)
+    group = max(tiers.values(), key=len, default=[])
+    return group if len(group) >= FAN_IN else []
+
+
+def stale(stack: Stack, deleted: Callable[[Ints], Mask]) -> list[Segment]:
+    """A segment of which much has been deleted or overwritten, if there is one."""
+    for segment in stack.segments:
+        if len(needed_rows(stack, [segment], deleted)) <= segment.rows * (1 - _STALE_SHARE):
+            return [segment]
+    return []
+
+
+def needed_rows(stack: Stack, group: list[Segment], deleted: Callable[[Ints], Mask]) -> Ints:
+    """The live ordinals for which one of `group` holds the newest value of some column."""
+    rows = Stack(tuple(group)).ordinals()
+    needed = np.zeros(len(rows), bool)
+    for name in group[0].types:
+        for segment, where, _ in stack.columns[name].locate(rows):
+            needed[where] |= segment in group
+    return rows[needed & ~deleted(rows)]

@@ -1,0 +1,67 @@
+-- Format 1. Times are seconds since 1970, UTC. A sample is known by its ordinal in its pool.
+
+CREATE TABLE pools (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    metric TEXT NOT NULL,
+    task TEXT NOT NULL,
+    budget INTEGER,                       -- NULL: no limit
+    spent INTEGER NOT NULL DEFAULT 0,
+    ordinals INTEGER NOT NULL DEFAULT 0,  -- how many were ever given out
+    labeled_at REAL NOT NULL DEFAULT 0    -- when the labels last changed
+);
+
+CREATE TABLE models (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    pool INTEGER NOT NULL REFERENCES pools ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    classes TEXT NOT NULL,                -- JSON, ascending: the order of the stored columns
+    members INTEGER NOT NULL,             -- 0: not a committee
+    pushed_at REAL NOT NULL,
+    UNIQUE (pool, name)
+);
+
+CREATE TABLE segments (
+    file TEXT PRIMARY KEY,
+    pool INTEGER NOT NULL REFERENCES pools ON DELETE CASCADE,
+    model INTEGER REFERENCES models ON DELETE CASCADE,  -- NULL: the pool's samples
+    position INTEGER NOT NULL,            -- the highest wins
+    runs BLOB NOT NULL,                   -- int64 starts, then lengths, of its ordinals
+    checksum TEXT NOT NULL                -- XXH3, 64 bits, of the whole file
+);
+CREATE INDEX segments_by_owner ON segments (pool, model, position);
+
+CREATE TABLE batches (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    pool INTEGER NOT NULL REFERENCES pools ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    arguments TEXT NOT NULL,              -- JSON
+    report TEXT NOT NULL,                 -- JSON
+    created_at REAL NOT NULL,
+    expires_at REAL,
+    ordinals BLOB NOT NULL,               -- int64, in pick order
+    scores BLOB NOT NULL,                 -- float64
+    ids TEXT NOT NULL,                    -- JSON, so that a batch outlives its samples
+    UNIQUE (pool, name)
+);
+
+-- A sample without a mark is available and was never handed out.
+CREATE TABLE marks (
+    pool INTEGER NOT NULL REFERENCES pools ON DELETE CASCADE,
+    ordinal INTEGER NOT NULL,
+    state INTEGER NOT NULL,               -- 0 available, 1 pending, 2 labeled, 3 excluded, 4 deleted
+    label TEXT,                           -- JSON
+    labeled_at REAL,
+    batch INTEGER,                        -- the last that handed it out
+    refunded INTEGER NOT NULL DEFAULT 0,  -- 1: a late label is charged
+    expires_at REAL,
+    PRIMARY KEY (pool, ordinal)
+) WITHOUT ROWID;
+CREATE INDEX marks_by_expiry ON marks (pool, expires_at) WHERE expires_at IS NOT NULL;
+
+-- Finished writes, so that a retry changes nothing.
+CREATE TABLE requests (
+    id TEXT PRIMARY KEY,
+    changed INTEGER NOT NULL,
+    finished_at REAL NOT NULL
+) WITHOUT ROWID;

@@ -1,0 +1,210 @@
+"""A segment: one immutable, uncompressed Arrow IPC file, read through a memory map."""
+
+import contextlib
+import os
+import uuid
+import weakref
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from shortlist_index.arrays import Ints
+from shortlist_server.store.runs import Runs
+
+Columns = Mapping[str, NDArray[Any] | pa.Array]
+"""Matrices as 2-D NumPy arrays, and anything else as Arrow."""
+
+SEGMENT_PATTERN = "[0-9a-f]" * 32 + ".arrow"
+_SYNC_EVERY_BYTES = 16 << 20
+_syncing = ThreadPoolExecutor(2, "sync")
+
+
+def sync(path: Path) -> None:
+    """Puts a file, or a directory's list of files, on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def is_matrix(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_fixed_size_list(kind))
+
+
+class Segment:
+    def __init__(self, path: Path, runs: Runs, checksum: str) -> None:
+        self.path = path
+        self.runs = runs
+        self.checksum = checksum
+        self._removal: weakref.finalize[Any, Any] | None = None
+        self._windows: dict[str, tuple[NDArray[Any], Ints]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Segment, (self.path, self.runs, self.checksum)
+
+    def retire(self) -> None:
+        """Deletes the file once no snapshot uses it."""
+        self.keep()
+        self._removal = weakref.finalize(self, self.path.unlink, missing_ok=True)
+
+    def keep(self) -> None:
+        if self._removal:
+            self._removal.detach()
+
+    @cached_property
+    def bytes(self) -> int:
+        return self.path.stat().st_size
+
+    @cached_property
+    def types(self) -> dict[str, pa.DataType]:
+        return {field.name: field.type for field in self._batches[0].schema}
+
+    @property
+    def rows(self) -> int:
+        return int(self._batch_starts[-1])
+
+    def is_intact(self) -> bool:
+        return xxhash.xxh3_64_hexdigest(memoryview(self._mapped)) == self.checksum
+
+    def matrix_rows(self, column: str, positions: Ints) -> NDArray[Any]:
+        """A fresh array, so it is safe to change in place."""
+        if column not in self._windows:
+            self._windows[column] = self._window(column)
+        window, origins = self._windows[column]
+        kind = self.types[column]
+        rows = window[origins[self._batch_of(positions)] + positions * kind.list_size]
+        return np.asarray(rows).view(_dtype(kind)).reshape(len(positions), kind.list_size)
+
+    def values(self, column: str, positions: Ints) -> pa.Array:
+        """For ascending positions. Arrow's own `take` would first join every batch."""
+        cuts = np.searchsorted(positions, self._batch_starts)
+        pieces = [pa.nulls(0, self.types[column])]
+        for batch in np.flatnonzero(np.diff(cuts)):
+            inside = positions[cuts[batch] : cuts[batch + 1]] - self._batch_starts[batch]
+            pieces.append(self._batches[batch].column(column).take(inside))
+        return pa.concat_arrays(pieces)
+
+    @cached_property
+    def _mapped(self) -> pa.Buffer:
+        with pa.memory_map(str(self.path)) as file:  # the buffer outlives the descriptor
+            return file.read_buffer()
+
+    @cached_property
+    def _batches(self) -> list[pa.RecordBatch]:
+        reader = pa.ipc.open_file(self._mapped)
+        return [reader.get_batch(number) for number in range(reader.num_record_batches)]
+
+    @cached_property
+    def _batch_starts(self) -> Ints:
+        return np.cumsum([0, *map(len, self._batches)])
+
+    def _batch_of(self, positions: Ints) -> Ints:
+        size = len(self._batches[0])
+        if self._evenly_cut:
+            return positions // size
+        return np.searchsorted(self._batch_starts, positions, "right") - 1
+
+    @cached_property
+    def _evenly_cut(self) -> bool:
+        sizes = np.diff(self._batch_starts)
+        return bool((sizes[:-1] == sizes[0]).all() and sizes[-1] <= sizes[0])
+
+    def _window(self, column: str) -> tuple[NDArray[Any], Ints]:
+        """The file as overlapping rows, one starting at every number.
+
+        One gather then serves all batches: row p of batch b is at origins[b] + p * width.
+        """
+        kind = self.types[column]
+        width, step = kind.list_size, _dtype(kind).itemsize
+        window: NDArray[Any] = np.ndarray(
+            self._mapped.size // step - width + 1, f"V{width * step}", self._mapped, strides=step
+        )
+        addresses = np.array([b.column(column).values.buffers()[1].address for b in self._batches])
+        return window, (addresses - self._mapped.address) // step - self._batch_starts[:-1] * width
+
+
+def _dtype(kind: pa.DataType) -> np.dtype[Any]:
+    return np.dtype(f"f{kind.value_type.byte_width}")
+
+
+class SegmentWriter:
+    """Until the ledger lists it, a file is an orphan, which the next start deletes."""
+
+    def __init__(self, directory: Path) -> None:
+        self._path = directory / f"{uuid.uuid4().hex}.arrow"
+        self._sink: _Sink | None = None
+        self._writer: pa.ipc.RecordBatchFileWriter | None = None
+
+    def append(self, columns: Columns) -> None:
+        """Every call has at least one row, and the same columns of the same types."""
+        batch = pa.record_batch({name: _arrow(values) for name, values in columns.items()})
+        if self._writer is None:
+            self._sink = _Sink(self._path)
+            self._writer = pa.ipc.new_file(self._sink, batch.schema)
+        self._writer.write_batch(batch)
+
+    def finish(self, ordinals: Ints) -> Segment:
+        """The segment is temporary until `keep`, and on disk only after `make_durable`."""
+        assert self._writer
+        assert self._sink
+        self._writer.close()
+        segment = Segment(self._path, Runs.of(ordinals), self._sink.finish())
+        segment.retire()
+        self._sink = None
+        return segment
+
+    def discard(self) -> None:
+        if self._sink:
+            with contextlib.suppress(OSError):
+                self._sink.finish()
+            self._path.unlink(missing_ok=True)
+            self._sink = None
+
+
+def make_durable(segment: Segment) -> None:
+    sync(segment.path)
+    sync(segment.path.parent)
+
+
+def _arrow(values: NDArray[Any] | pa.Array) -> pa.Array:
+    if not isinstance(values, np.ndarray):
+        return values
+    return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+
+
+class _Sink:
+    """A file that checksums its bytes, and has the disk write them while more arrive."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("xb")
+        self._hash = xxhash.xxh3_64()
+        self._unsynced = 0
+        self._sync: Future[None] | None = None
+
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
+
+    def write(self, data: Any) -> None:
+        self._hash.update(memoryview(data))
+        self._unsynced += self._file.write(data)
+        if self._unsynced >= _SYNC_EVERY_BYTES and (self._sync is None or self._sync.done()):
+            self._await_sync()
+            self._sync, self._unsynced = _syncing.submit(os.fsync, self._file.fileno()), 0
+
+    def finish(self) -> str:
+        with self._file:
+            self._await_sync()
+        return self._hash.hexdigest()
+
+    def _await_sync(self) -> None:
+        if self._sync:
+            self._sync.result()  # the kernel reports a failed write only once

@@ -1,0 +1,168 @@
+"""Segments as one table, in which the newest version of each value wins."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shortlist_index.arrays import Ints, Mask
+from shortlist_server.store.segments import Segment, SegmentWriter, is_matrix
+
+_REWRITE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Stack:
+    segments: tuple[Segment, ...] = ()
+    """Oldest first."""
+
+    @cached_property
+    def columns(self) -> dict[str, "Column"]:
+        holders: dict[str, list[Segment]] = {}
+        for segment in self.segments:
+            for name in segment.types:
+                holders.setdefault(name, []).append(segment)
+        return {name: Column(name, tuple(segments)) for name, segments in holders.items()}
+
+    @property
+    def bytes(self) -> int:
+        return sum(segment.bytes for segment in self.segments)
+
+    def named(self, prefix: str) -> dict[str, "Column"]:
+        """The columns whose names start with `prefix`, by the rest of their names."""
+        found = sorted(name for name in self.columns if name.startswith(prefix))
+        return {name.removeprefix(prefix): self.columns[name] for name in found}
+
+    def ordinals(self) -> Ints:
+        return _ordinals(self.segments)
+
+    def retire(self) -> None:
+        for segment in self.segments:
+            segment.retire()
+
+    def rewrite(self, directory: Path, names: Iterable[str], ordinals: Ints) -> Segment:
+        """A new segment with the current values of these columns, for ascending `ordinals`."""
+        row_bytes = max(segment.bytes // segment.rows for segment in self.segments)
+        step = max(1, _REWRITE_BYTES // row_bytes)
+        columns, writer = [self.columns[name] for name in names], SegmentWriter(directory)
+        try:
+            for start in range(0, len(ordinals), step):
+                rows = ordinals[start : start + step]
+                writer.append(
+                    {c.name: c.take(rows) if is_matrix(c.type) else c.read(rows) for c in columns}
+                )
+            return writer.finish(ordinals)
+        finally:
+            writer.discard()
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of a stack, by ordinal. A matrix column is a `shortlist_index` Matrix."""
+
+    name: str
+    segments: tuple[Segment, ...]
+
+    @cached_property
+    def type(self) -> pa.DataType:
+        """The widest of the segments' types."""
+        kinds = {segment.types[self.name] for segment in self.segments}
+        schemas = [pa.schema([(self.name, kind)]) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+
+    @property
+    def width(self) -> int:
+        return int(self.type.list_size)
+
+    @cached_property
+    def key(self) -> frozenset[str]:
+        return frozenset(self._keys)
+
+    def rows_since(self, key: frozenset[str]) -> Ints:
+        return _ordinals(
+            s for s, own in zip(self.segments, self._keys, strict=True) if own not in key
+        )
+
+    def has(self, rows: Ints) -> Mask:
+        if self._stretch is not None:
+            return rows < self._stretch
+        found = np.zeros(len(rows), bool)
+        for _, where, _ in self.locate(rows):
+            found[where] = True
+        return found
+
+    def take(self, rows: Ints) -> NDArray[Any]:
+        """Rows of a matrix column, all of which it must have, as a fresh array."""
+        out: NDArray[Any] = np.empty((0, self.width), f"f{self.type.value_type.byte_width}")
+        for segment, where, positions in self.locate(rows):
+            piece = segment.matrix_rows(self.name, positions)
+            if len(piece) == len(rows):
+                return piece.astype(out.dtype, copy=False)
+            if not len(out):
+                out = np.empty((len(rows), self.width), out.dtype)
+            out[where] = piece
+        return out
+
+    def read(self, rows: Ints) -> pa.Array:
+        """Values of any other column, null where it has none."""
+        pieces, source, count = [pa.nulls(0, self.type)], np.full(len(rows), -1), 0
+        for segment, where, positions in self.locate(rows):
+            order = np.argsort(positions, kind="stable")
+            pieces.append(segment.values(self.name, positions[order]).cast(self.type))
+            source[np.arange(len(rows))[where][order]] = count + np.arange(len(order))
+            count += len(order)
+        return pa.concat_arrays(pieces).take(pa.array(source, mask=source < 0))
+
+    def locate(self, rows: Ints) -> Iterator[tuple[Segment, Ints | slice, Ints]]:
+        """Each segment that holds the newest value of some rows: which of them, and where."""
+        if not len(rows):
+            return
+        low, high = rows.min(), rows.max()
+        open_places: Ints | None = None
+        for segment in reversed(self.segments):
+            if high < segment.runs.starts[0] or low >= segment.runs.stop:
+                continue
+            here, positions = segment.runs.find(rows if open_places is None else rows[open_places])
+            if here.all():
+                yield segment, slice(None) if open_places is None else open_places, positions
+                return
+            if here.any():
+                places = np.arange(len(rows)) if open_places is None else open_places
+                yield segment, places[here], positions[here]
+                open_places = places[~here]
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [f"{segment.path.name}/{self.name}" for segment in self.segments]
+
+    @cached_property
+    def _stretch(self) -> int | None:
+        """n if the column holds just the ordinals below n, as it usually does."""
+        stop = 0
+        for runs in sorted((s.runs for s in self.segments), key=lambda runs: runs.starts[0]):
+            if runs.starts[0] > stop or (runs.stop > stop and len(runs.starts) > 1):
+                return None
+            stop = max(stop, runs.stop)
+        return stop
+
+
+def _ordinals(segments: Iterable[Segment]) -> Ints:
+    all_runs = [segment.runs for segment in segments]
+    present = np.zeros(max((runs.stop for runs in all_runs), default=0), bool)
+    for runs in all_runs:
+        present[runs.ordinals()] = True
+    return np.flatnonzero(present)
+
+
+def in_ordinal_order(staged: list[Segment]) -> Segment:
+    """One segment in ordinal order, from staged ones of equal columns. A row's first copy wins."""
+    first = staged[0]
+    if len(staged) == 1 and first.runs.in_order and len(first.runs) == first.rows:
+        return first
+    stack = Stack(tuple(reversed(staged)))
+    return stack.rewrite(first.path.parent, first.types, stack.ordinals())

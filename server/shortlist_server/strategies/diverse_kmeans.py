@@ -1,0 +1,63 @@
+"""Zhdanov 2019, "Diverse mini-batch Active Learning".
+
+Keeps the beta x batch samples of highest margin score, clusters them by k-means weighted by that
+score, and returns a distinct sample nearest each centroid, the most uncertain first. Departures:
+pending samples are centroids that do not move, and a very large batch is clustered by regions.
+
+Cost: that of `margin`, and beta x batch^2 distances for each of up to 20 iterations.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shortlist_index.arrays import Floats, Ints, largest
+from shortlist_index.kmeans import needs_regions, representatives
+from shortlist_index.points import Points
+from shortlist_index.ranking import Ranked, Scorer, top
+from shortlist_server.strategies.base import bounded, strategy
+from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
+from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_server.strategies.uncertainty import margin_score
+
+
+@dataclass(frozen=True)
+class Options(ScoreOptions):
+    beta: int = bounded(10, 1, 50)
+
+
+@strategy("diverse_kmeans", EMBEDDINGS, PROBABILITIES)
+def diverse_kmeans(
+    snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options
+) -> Ranked:
+    """One sample from each cluster of the most uncertain ones."""
+    if options.score:
+        scorer = options.pushed.find(snapshot)
+    else:
+        scorer = Scorer(margin_score, snapshot.probabilities)
+    rows, scores = top(snapshot.compute, scorer, snapshot.candidates, options.beta * size)
+    rows, scores = np.sort(rows), scores[np.argsort(rows)]
+    weights = scores - min(0, scores.min())  # a pushed score may be negative
+    pending = snapshot.pending_points(snapshot.embeddings)
+    places = stand_ins(
+        snapshot, rows, weights if weights.any() else weights + 1, size, pending, rng
+    )
+    places = places[largest(scores[places], size)]
+    return rows[places], -scores[places] if options.score and not options.largest else scores[
+        places
+    ]
+
+
+def stand_ins(
+    snapshot: Snapshot,
+    rows: Ints,
+    weights: Floats,
+    size: int,
+    fixed: Points,
+    rng: np.random.Generator,
+) -> Ints:
+    """Ascending positions in `rows` of k-means representatives."""
+    space = snapshot.embeddings
+    if size < len(rows) and needs_regions(size, len(rows), space.width):
+        snapshot.note("a batch this large is clustered one region at a time")
+    return np.sort(representatives(snapshot.compute, space, rows, weights, size, fixed, rng))

@@ -1,0 +1,166 @@
+"""What a strategy sees: a pool at one moment, which no write can change."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from shortlist.errors import InvalidInput, MissingInput
+from shortlist_index.arrays import Ints, Mask
+from shortlist_index.points import Points
+from shortlist_index.shards import Compute
+from shortlist_index.spaces import Matrix, Member, Probabilities, Space
+
+
+class Input(Protocol):
+    def has(self, rows: Ints) -> Mask: ...
+
+
+class Need(Protocol):
+    """Something that a strategy reads. `str` of it is the name that users see."""
+
+    def find(self, snapshot: "Snapshot") -> Input:
+        """Raises MissingInput, with the remedy, if the snapshot has none."""
+
+
+@dataclass(frozen=True)
+class Vectors:
+    matrix: Matrix
+    lengths: Matrix
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    classes: tuple[int | str, ...] = ()
+    members: int = 1
+    probabilities: Matrix | None = None
+    embeddings: Vectors | None = None
+    gradients: Vectors | None = None
+    scores: Mapping[str, Matrix] = field(default_factory=dict)
+    older_than_labels: bool = False
+
+
+@dataclass
+class Snapshot:
+    """Rows are ascending ordinals. Reading an array records what the batch must say about it."""
+
+    compute: Compute
+    candidates: Ints
+    labeled: Ints
+    pending: Ints
+    pool_embeddings: Vectors | None
+    models: Sequence[Model]
+    """Those asked for, or else the newest, if there is one."""
+    cosine: bool
+    multilabel: bool
+    unscored: int = 0
+    notes: list[str] = field(default_factory=list)
+    models_read: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def require(self, strategy: str, needs: Sequence[Need]) -> None:
+        """Leaves out the candidates that lack any of `needs`."""
+        for need in needs:
+            try:
+                has = need.find(self).has(self.candidates)
+            except MissingInput as error:
+                raise MissingInput(f"{strategy} needs {error}") from None
+            if not has.all():
+                self.unscored += int((~has).sum())
+                self.candidates = self.candidates[has]
+
+    def labeled_with(self, what: str, *inputs: Input) -> Ints:
+        """The labeled rows that have these inputs. Refuses if there are labels but none has."""
+        rows = self._having(self.labeled, "labeled", what, inputs)
+        if len(self.labeled) and not len(rows):
+            raise MissingInput(
+                f"none of the {len(self.labeled):,} labeled samples has {what}, which this "
+                'strategy reads. Include them when you add or push (if_exists="append" extends a '
+                "model)."
+            )
+        return rows
+
+    def pending_points(self, space: Space) -> Points:
+        return self.compute.take(space, self._having(self.pending, "pending", "vectors", [space]))
+
+    def covered_points(self, space: Space, what: str = "embeddings") -> Points:
+        """The labeled and the pending samples, which a new batch should not resemble."""
+        labeled = self.compute.take(space, self.labeled_with(what, space))
+        return Points.join([labeled, self.pending_points(space)])
+
+    @property
+    def has_embeddings(self) -> bool:
+        return bool(self.pool_embeddings or any(model.embeddings for model in self.models))
+
+    @property
+    def has_probabilities(self) -> bool:
+        return bool(self.models) and all(model.probabilities for model in self.models)
+
+    @cached_property
+    def embeddings(self) -> Space:
+        """The model's own if it has any (in a committee, the last one's), or else the pool's."""
+        own = [model for model in self.models if model.embeddings]
+        vectors = self.read(own[-1]).embeddings if own else self.pool_embeddings
+        if vectors is None:
+            raise MissingInput(
+                "embeddings, and the pool has none. Pass them to add(ids, embeddings), or to push."
+            )
+        return Space(vectors.matrix, vectors.lengths, self.cosine)
+
+    @cached_property
+    def classes(self) -> list[int | str]:
+        names = {name for model in self.models for name in model.classes}
+        if len({type(name) for name in names}) > 1:
+            raise InvalidInput(
+                "some of these models name their classes by integers and some by strings, so they "
+                "cannot be aligned. Push each with the same kind of classes=."
+            )
+        return sorted(names)
+
+    @cached_property
+    def probabilities(self) -> Probabilities:
+        place = {name: column for column, name in enumerate(self.classes)}
+        parts = []
+        for model in self.models or [Model("")]:
+            if model.probabilities is None:
+                raise MissingInput(
+                    f"probabilities, and {self.lacking(model)}. {PUSH_PROBABILITIES}"
+                )
+            columns = tuple(place[name] for name in self.read(model).classes)
+            parts.append(Member(model.probabilities, model.members, columns))
+        return Probabilities(tuple(parts), len(place), self.multilabel)
+
+    @cached_property
+    def gradients(self) -> Space:
+        """Pushed gradient embeddings, or else those that follow from the last layer."""
+        for model in reversed(self.models):
+            if model.gradients:
+                self.read(model)
+                return Space(model.gradients.matrix, model.gradients.lengths)
+        base = self.embeddings
+        return Space(base.matrix, base.stored_lengths, base.unit, self.probabilities)
+
+    def read(self, model: Model) -> Model:
+        if model.name not in self.models_read:
+            self.models_read.append(model.name)
+        if model.older_than_labels and model is self.models[-1]:
+            self.note(f"model {model.name!r} is older than the latest labels")
+        return model
+
+    def lacking(self, model: Model) -> str:
+        return f"model {model.name!r} has none" if self.models else "the pool has no model"
+
+    def _having(self, rows: Ints, state: str, what: str, inputs: Sequence[Input]) -> Ints:
+        has = np.all([source.has(rows) for source in inputs], axis=0)
+        if not has.all():
+            self.note(f"{(~has).sum():,} {state} samples have no {what} and were not counted")
+        return np.asarray(rows[has])
+
+
+PUSH_PROBABILITIES = "Push them with push(ids, model=NAME, probabilities=...)."

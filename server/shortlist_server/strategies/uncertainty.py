@@ -1,0 +1,66 @@
+"""Uncertainty sampling (Lewis and Gale 1994; Settles 2009): one score for each sample.
+
+Cost: one pass over the probabilities for each model, then a partial sort. On a committee these use
+the mean. In a multilabel pool each label is a two-class problem, and the score is their mean.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortlist_index.arrays import Ints
+from shortlist_index.ranking import Ranked, Scorer, top
+from shortlist_index.spaces import Probabilities
+from shortlist_server.strategies.base import NoOptions, strategy
+from shortlist_server.strategies.needs import PROBABILITIES
+from shortlist_server.strategies.snapshot import Snapshot
+
+
+def as_problems(p: Tensor, multilabel: bool) -> Tensor:
+    """(..., classes) as (..., problems, outcomes)."""
+    return torch.stack([1 - p, p], -1) if multilabel else p.unsqueeze(-2)
+
+
+def entropy_of(p: Tensor) -> Tensor:
+    """In nats, over the last axis, with 0 ln 0 = 0."""
+    return 0 - (p.clamp(min=1e-300).log_().mul_(p)).sum(-1)
+
+
+def least_confidence_score(source: Probabilities, rows: Ints, device: torch.device) -> Tensor:
+    p = as_problems(source.mean(rows, device), source.multilabel)
+    return 1 - p.amax(2).double().mean(1)
+
+
+def margin_score(source: Probabilities, rows: Ints, device: torch.device) -> Tensor:
+    p = source.mean(rows, device)
+    if source.multilabel:
+        return 1 - (2 * p.double() - 1).abs().mean(1)
+    first, place = p.max(1, keepdim=True)
+    return 1 - (first[:, 0].double() - p.scatter_(1, place, 0).amax(1))
+
+
+def entropy_score(source: Probabilities, rows: Ints, device: torch.device) -> Tensor:
+    return entropy_of(as_problems(source.mean(rows, device).double(), source.multilabel)).mean(1)
+
+
+@strategy("least_confidence", PROBABILITIES)
+def least_confidence(
+    snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions
+) -> Ranked:
+    """The highest 1 - max p."""
+    scorer = Scorer(least_confidence_score, snapshot.probabilities)
+    return top(snapshot.compute, scorer, snapshot.candidates, size)
+
+
+@strategy("margin", PROBABILITIES)
+def margin(snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions) -> Ranked:
+    """The smallest gap between the two likeliest classes; the score is 1 less that gap."""
+    scorer = Scorer(margin_score, snapshot.probabilities)
+    return top(snapshot.compute, scorer, snapshot.candidates, size)
+
+
+@strategy("entropy", PROBABILITIES)
+def entropy(snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions) -> Ranked:
+    """The highest entropy of the probabilities, in nats."""
+    scorer = Scorer(entropy_score, snapshot.probabilities)
+    return top(snapshot.compute, scorer, snapshot.candidates, size)
