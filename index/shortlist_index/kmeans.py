@@ -147,7 +147,8 @@ def _nearest_distinct(points: Points, centroids: Points) -> Ints:
         centres, asking = Centres(points[places]), centroids[waiting]
         numbers = centres.nearest(asking, min(k, len(places))).sort(1).values
         order = centres.distances(asking, numbers).argsort(dim=1, stable=True)
-        for centroid, wishes in zip(waiting, places[numbers.gather(1, order).cpu()], strict=True):
+        ranked = places[numbers.gather(1, order).cpu().numpy()]
+        for centroid, wishes in zip(waiting, ranked, strict=True):
             if free[wishes].any():
                 chosen[centroid] = wishes[free[wishes].argmax()]
                 free[chosen[centroid]] = False

@@ -130,6 +130,6 @@ def _timeout(part: Part, ranks: dict[int, Part]) -> ShortlistError:
     silent = {r for r, p in ranks.items() if not p.confirmed or now - p.seen > _ALIVE_SECONDS}
     missing = sorted((set(range(part.world_size)) - ranks.keys()) | silent)
     return Timeout(
-        f"the model {part.model!r} still lacks ranks {missing} of {part.world_size}, so nothing was "
-        "stored. Check that every rank pushes, or raise timeout=."
+        f"the model {part.model!r} still lacks ranks {missing} of {part.world_size}, so nothing "
+        "was stored. Check that every rank pushes, or raise timeout=."
     )

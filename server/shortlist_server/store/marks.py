@@ -78,8 +78,10 @@ class Marks:
         return np.sort(_ordinals(self._ledger.run(sql, self._pool, _listed(rows), batch)))
 
     def expired(self) -> Ints:
-        sql = "SELECT ordinal FROM marks INDEXED BY marks_by_expiry"
+        sql = (
+            "SELECT ordinal FROM marks INDEXED BY marks_by_expiry"
             " WHERE pool = ? AND expires_at <= ?"
+        )
         return _ordinals(self._ledger.run(sql, self._pool, time.time()))
 
     def budget(self) -> tuple[int | None, int | None]:
