@@ -19,8 +19,7 @@ import shortlist
 from measure import header, row, server_pid, timed
 from workload import BATCH, Workload, load
 
-SINGLE_MODEL = ["k_center", "badge", "cal", "margin", "entropy", "least_confidence"]
-SINGLE_MODEL += ["diverse_kmeans", "auto", "random"]
+ALIASES = ("committee_kl", "label_dispersion")
 WITH_BASELINE = ("k_center", "badge", "cal", "margin")
 
 
@@ -38,16 +37,18 @@ def ingest(pool: shortlist.Pool, w: Workload, folder: Path) -> None:
 
 def first_call(pool: shortlist.Pool, w: Workload, strategy: str, **options: object):
     """Pushes again first, so that nothing about the model is cached."""
-    pool.push(w.ids, "model", w.p, if_exists="replace")
+    pool.push(w.ids, "model", w.p, scores={"sure": w.p.max(1)}, if_exists="replace")
     ours = timed(lambda: pool.select(BATCH, strategy, seed=0, **options), server_pid())
     pool.release(ours.result.ids)
     return ours
 
 
-def select(pool: shortlist.Pool, w: Workload, corpora: Path, parts: list[str]) -> None:
+def select(
+    pool: shortlist.Pool, w: Workload, names: list[str], corpora: Path, parts: list[str]
+) -> None:
     header("Strategy", "Seconds", "Server GB", "NumPy", "Faster", "Same picks", "scikit-activeml")
     times = {}
-    for name in SINGLE_MODEL:
+    for name in dict.fromkeys([*WITH_BASELINE, *names]):
         ours, cells = first_call(pool, w, name), [""] * 4
         if name in WITH_BASELINE and "baselines" in parts:
             plain = timed(partial(getattr(baselines, name), w))
@@ -61,6 +62,9 @@ def select(pool: shortlist.Pool, w: Workload, corpora: Path, parts: list[str]) -
         ours = first_call(pool, w, name, backend="faiss")
         row(f'`{name}`, `backend="faiss"`', ours.seconds, ours.peak_gb, *[""] * 4)
 
+    ours = first_call(pool, w, "margin", model="proxy")
+    row('`margin`, `model="proxy"`', ours.seconds, ours.peak_gb, *[""] * 4)
+
     more = np.setdiff1d(w.ids, w.labeled)[::990]
     pool.label(more, w.p[more].argmax(1))
     later = first_call(pool, w, "cal")
@@ -72,6 +76,16 @@ def select(pool: shortlist.Pool, w: Workload, corpora: Path, parts: list[str]) -
             f"\nThe bare product takes {bare:.3g} s: `cal` is {bare / times['cal']:.2f} times as "
             f"fast, and {bare / later.seconds:.2f} times in the next round."
         )
+
+
+def committees(pool: shortlist.Pool, w: Workload, names: list[str]) -> None:
+    header("10 members x 10 classes", "Seconds", "Server GB")
+    logits = w.committee()
+    for name in names:
+        pool.push(w.ids, "committee", logits=logits, members=10, if_exists="replace")
+        ours = timed(partial(pool.select, BATCH, name, seed=0), server_pid())
+        pool.release(ours.result.ids)
+        row(f"`{name}`", ours.seconds, ours.peak_gb)
 
 
 def search(service: shortlist.Service, w: Workload) -> None:
@@ -123,7 +137,12 @@ def main(corpora: Path, parts: list[str]) -> None:
             with shortlist.open(Path(folder) / "select") as service:
                 pool = service.create_pool("text1m")
                 ingest(pool, w, Path(folder))
-                select(pool, w, corpora, parts)
+                strategies = [s for s in service.strategies().values() if s.name not in ALIASES]
+                several = [s.name for s in strategies if "committee" in str(s.needs)]
+                select(
+                    pool, w, [s.name for s in strategies if s.name not in several], corpora, parts
+                )
+                committees(pool, w, [*several, "suggestive"])
         if "search" in parts:
             with shortlist.open(Path(folder) / "search") as service:
                 search(service, w)

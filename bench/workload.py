@@ -24,6 +24,14 @@ class Workload:
     def labels(self) -> np.ndarray:
         return self.p[self.labeled].argmax(1)
 
+    def committee(self, members: int = 10, classes: int = 10) -> np.ndarray:
+        """Logits of linear heads that share most of their weights."""
+        rng, shape = np.random.default_rng(0), (self.x.shape[1], members, classes)
+        weights = 2 * rng.standard_normal((shape[0], 1, classes), "f4") + rng.standard_normal(
+            shape, "f4"
+        )
+        return (self.x @ weights.reshape(shape[0], -1)).reshape(-1, members, classes)
+
     def gradient_embeddings(self, dimensions: int = 128) -> np.ndarray:
         """A random projection of the last layer's gradients."""
         rng, residuals = np.random.default_rng(0), self.p.copy()

@@ -42,6 +42,12 @@ def as_integer(value: Any, name: str, bits: int = 64) -> int:
     return int(number)
 
 
+def as_number(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real):
+        raise InvalidInput(f"{name} is {value!r}; expected a number.")
+    return float(value)
+
+
 def as_seconds(value: Any, name: str) -> float | None:
     if value is not None and not (isinstance(value, numbers.Real) and float(value) > 0):
         raise InvalidInput(f"{name} is {value!r}; expected a number of seconds above 0.")

@@ -16,6 +16,7 @@ from shortlist.inputs import (
     as_integer,
     as_labels,
     as_named,
+    as_number,
     as_seconds,
     as_text,
     user_call,
@@ -265,6 +266,52 @@ class Pool:
                 return self._search_vectors(request, np.atleast_2d(as_array(vectors, "vectors")))
             write_column(request.ids, as_column(ids, "ids"))
             return read_table(self._connection.call("Search", request))
+
+    @user_call
+    def pseudo_labels(
+        self,
+        delta: float = 0.05,
+        decay: float = 0.0033,
+        round: int = 0,
+        *,
+        model: str | Sequence[str] | None = None,
+        where: Where | None = None,
+        among: Any = None,
+    ) -> pa.Table:
+        """CEAL: `id`, `label` and `entropy` of the available samples that a model is sure of.
+
+        Their entropy is below `delta - decay * round`. They are never stored as labels.
+        """
+        request = pb.PseudoLabelsRequest(
+            pool=self.name,
+            models=_model_names(model),
+            delta=as_number(delta, "delta"),
+            decay=as_number(decay, "decay"),
+            round=as_integer(round, "round"),
+        )
+        return self._ask("PseudoLabels", request, where, among)
+
+    @user_call
+    def forgetting(
+        self,
+        model: str | Sequence[str] | None = None,
+        *,
+        where: Where | None = None,
+        among: Any = None,
+    ) -> pa.Table:
+        """How often training forgot each labeled sample. `model` is the epochs, earliest first.
+
+        The columns are `id`, `label`, `events`, `learned` and `unforgettable`. The likeliest wrong
+        labels come first, and the unforgettable samples, which are safe to prune, last.
+        """
+        request = pb.ForgettingRequest(pool=self.name, models=_model_names(model))
+        return self._ask("Forgetting", request, where, among)
+
+    def _ask(self, method: str, request: Any, where: Where | None, among: Any) -> pa.Table:
+        write_where(request.where, where)
+        write_among(request.among, among)
+        with stopwatch(method.lower()):
+            return read_table(self._connection.call(method, request))
 
     def _search_vectors(self, request: pb.SearchRequest, queries: Any) -> pa.Table:
         step, tables = max(1, _QUERY_BYTES // max(1, 4 * queries[:1].size)), []

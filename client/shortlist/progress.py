@@ -13,7 +13,7 @@ def _on_terminal() -> bool:
 
 
 @contextmanager
-def progress(what: str, rows: int) -> Iterator[Callable[[int], object]]:
+def progress(what: str, rows: int | None) -> Iterator[Callable[[int], object]]:
     """Yields a function to call with each number of rows done."""
     if not _on_terminal():
         yield lambda done: None

@@ -16,7 +16,7 @@ from shortlist_index.centres import Backend, distances_below
 from shortlist_index.points import Points
 from shortlist_index.ranking import Ranked
 from shortlist_index.reach import Reach
-from shortlist_index.shards import Compute, Part
+from shortlist_index.shards import Compute, Job, Part
 from shortlist_index.spaces import AnySpace
 
 SURVIVORS = 4096
@@ -48,22 +48,45 @@ def k_center(
     The scores are those distances, Euclidean and not squared.
     """
     picks: list[Ranked] = [(rows[:0], np.zeros(0))]
-    # In a random order the first few centres already stand for all, and rule out most rows.
-    added, left = centres[np.random.default_rng(0).permutation(len(centres))], size
+    added, left = _shuffled(centres), size
     with compute.job(rows, space) as job:
         job.sweep(_begin, backend)
         while left:
             wanted = min(max(SURVIVORS, 2 * left), max(64, _SURVIVOR_NUMBERS // space.width))
-            found = job.sweep(_farthest, added, np.sort(picks[-1][0]), wanted)
-            floor = max(own for _, _, own in found)
-            survivors, distances = (np.concatenate([own[i] for own in found]) for i in (0, 1))
-            kept = floor.admits(distances, survivors)
-            points = compute.take(space, survivors[kept])
-            places, scores = _greedy(compute, points, survivors[kept], distances[kept], floor, left)
-            picks.append((survivors[kept][places], scores))
+            survivors, distances, floor = _survivors(job, added, np.sort(picks[-1][0]), wanted)
+            points = compute.take(space, survivors)
+            places, scores = _greedy(compute, points, survivors, distances, floor, left)
+            picks.append((survivors[places], scores))
             added, left = points[places], left - len(places)
     picked, scores = (np.concatenate(side) for side in zip(*picks, strict=True))
     return picked, np.sqrt(scores)
+
+
+def farthest(
+    compute: Compute, space: AnySpace, rows: Ints, centres: Points, count: int, backend: Backend
+) -> Ints:
+    """The `count` rows that are farthest from `centres`."""
+    with compute.job(rows, space) as job:
+        job.sweep(_begin, backend)
+        added, wanted = _shuffled(centres), max(SURVIVORS, 2 * count)
+        while len((found := _survivors(job, added, rows[:0], wanted))[0]) < count:
+            added, wanted = centres[:0], 2 * wanted
+    return found[0][largest(found[1], count)]
+
+
+def _shuffled(centres: Points) -> Points:
+    """In a random order the first few centres already stand for all, and rule out most rows."""
+    return centres[np.random.default_rng(0).permutation(len(centres))]
+
+
+def _survivors(
+    job: Job[AnySpace], added: Points, picked: Ints, wanted: int
+) -> tuple[Ints, Floats, Floor]:
+    found = job.sweep(_farthest, added, picked, wanted)
+    floor = max(own for _, _, own in found)
+    rows, distances = (np.concatenate([own[side] for own in found]) for side in (0, 1))
+    kept = floor.admits(distances, rows)
+    return rows[kept], distances[kept], floor
 
 
 def _begin(part: Part[AnySpace], backend: Backend) -> None:

@@ -18,6 +18,10 @@ Ranked = tuple[Ints, Floats]
 _SCORE_NUMBERS = 1 << 19
 
 
+class NegativeScore(ValueError):
+    """A power of it cannot be a chance."""
+
+
 class Stored(Protocol):
     @property
     def width(self) -> int: ...
@@ -53,6 +57,29 @@ def top(compute: Compute, scorer: Scorer, rows: Ints, count: int) -> Ranked:
         return merge_ranked(job.sweep(_top, count), count)
 
 
+def below(compute: Compute, scorer: Scorer, rows: Ints, limit: float) -> Ranked:
+    """The rows that score under `limit`, ascending."""
+    with compute.job(rows, scorer) as job:
+        found, scores = zip(*job.sweep(_below, limit), strict=True)
+    return np.concatenate(found), np.concatenate(scores)
+
+
+def power_sample(
+    compute: Compute,
+    scorer: Scorer,
+    rows: Ints,
+    count: int,
+    temperature: float,
+    rng: np.random.Generator,
+) -> Ranked:
+    """Draws without replacement, in proportion to score ** (1 / temperature)."""
+    with compute.job(rows, scorer) as job:
+        parts = job.sweep(_drawn, count, temperature, int(rng.integers(1 << 62)))
+    drawn, scores, keys = (np.concatenate(side) for side in zip(*parts, strict=True))
+    best = largest(keys, count)
+    return drawn[best], scores[best]
+
+
 def merge_ranked(parts: Sequence[Ranked], count: int) -> Ranked:
     """Each shard's ranking, in order of ordinals, as one."""
     rows, scores = (np.concatenate(side) for side in zip(*parts, strict=True))
@@ -76,3 +103,26 @@ def _top(part: Part[Scorer], count: int) -> Ranked:
     scores = part_scores(part, part.source)
     best = largest(scores, count)
     return part.rows[best], scores[best]
+
+
+def _below(part: Part[Scorer], limit: float) -> Ranked:
+    scores = part_scores(part, part.source)
+    return part.rows[scores < limit], scores[scores < limit]
+
+
+def _drawn(
+    part: Part[Scorer], count: int, temperature: float, seed: int
+) -> tuple[Ints, Floats, Floats]:
+    scores = part_scores(part, part.source)
+    sign = -1 if part.source.function is negated_score else 1  # then the power is negative
+    if (sign * scores < 0).any():
+        raise NegativeScore
+    # Each ordinal has its own place in the stream, so the draw does not depend on the shards.
+    places, stream = part.rows - part.span.start, np.random.PCG64(seed)
+    stream.advance(part.span.start)
+    uniform = np.random.Generator(stream).random(places.max(initial=0) + 1)[places]
+    keys = sign * np.log(np.maximum(sign * scores, 1e-300)) / temperature - np.log(
+        -np.log1p(-uniform)
+    )
+    best = largest(keys, count)
+    return part.rows[best], scores[best], keys[best]

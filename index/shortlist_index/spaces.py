@@ -92,8 +92,23 @@ class Probabilities:
             return mean.sub_((mean > 0.5).float())
         return mean.scatter_add_(1, mean.argmax(1, keepdim=True), mean.new_full((len(mean), 1), -1))
 
-    def residual_lengths(self, rows: Ints, device: torch.device) -> Tensor:
-        return torch.linalg.vector_norm(self.residuals(rows, device), dim=1).double()  # type: ignore[no-any-return]
+
+@dataclass(frozen=True)
+class Magnitudes:
+    """One stored number for each row, in place of the residuals of its probabilities."""
+
+    matrix: Matrix
+    width = 1
+
+    @property
+    def key(self) -> Hashable:
+        return self.matrix.key
+
+    def has(self, rows: Ints) -> Mask:
+        return self.matrix.has(rows)
+
+    def residuals(self, rows: Ints, device: torch.device) -> Tensor:
+        return load(self.matrix, rows, device)
 
 
 @dataclass(frozen=True)
@@ -104,7 +119,7 @@ class Space:
     stored_lengths: Matrix
     """One column: each row's Euclidean length."""
     unit: bool = False
-    probabilities: Probabilities | None = None
+    probabilities: Probabilities | Magnitudes | None = None
 
     @property
     def width(self) -> int:
@@ -133,7 +148,8 @@ class Space:
             out[:] = self.stored_lengths.take(rows)[:, 0]
         if self.probabilities:
             for tile in tiles(len(rows), self.probabilities.width):
-                out[tile] *= self.probabilities.residual_lengths(rows[tile], device).cpu().numpy()
+                residuals = self.probabilities.residuals(rows[tile], device)
+                out[tile] *= torch.linalg.vector_norm(residuals, dim=1).cpu().numpy()
         return out
 
 

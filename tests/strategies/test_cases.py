@@ -97,7 +97,7 @@ def test_two_clients_at_the_same_moment(new_pool, folder):
 
 def test_entropy_with_embeddings_only(pool):
     data.fill(pool, data.vectors("normal", 4, 2))
-    with pytest.raises(shortlist.MissingInput, match="entropy needs probabilities"):
+    with pytest.raises(shortlist.MissingInput, match=r'entropy needs probabilities.*model="proxy"'):
         pool.select(1, "entropy")
 
 

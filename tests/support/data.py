@@ -49,3 +49,9 @@ def everything(pool):
 
 def column(table, name):
     return table[name].to_pylist()
+
+
+def scores_of(pool, strategy, **options):
+    """Every candidate's score, in order of id."""
+    batch = pool.select(10**6, strategy, dry_run=True, **options)
+    return batch.scores[np.argsort(batch.ids)]

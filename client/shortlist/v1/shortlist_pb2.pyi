@@ -182,6 +182,18 @@ class Filter(_message.Message):
     any: _containers.RepeatedCompositeFieldContainer[Filter.Clause]
     def __init__(self, any: _Optional[_Iterable[_Union[Filter.Clause, _Mapping]]] = ...) -> None: ...
 
+class ForgettingRequest(_message.Message):
+    __slots__ = ["among", "models", "pool", "where"]
+    AMONG_FIELD_NUMBER: _ClassVar[int]
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    WHERE_FIELD_NUMBER: _ClassVar[int]
+    among: Column
+    models: _containers.RepeatedScalarFieldContainer[str]
+    pool: str
+    where: Filter
+    def __init__(self, pool: _Optional[str] = ..., models: _Optional[_Iterable[str]] = ..., where: _Optional[_Union[Filter, _Mapping]] = ..., among: _Optional[_Union[Column, _Mapping]] = ...) -> None: ...
+
 class GetBatchRequest(_message.Message):
     __slots__ = ["name", "pool"]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -277,6 +289,24 @@ class PoolRequest(_message.Message):
     POOL_FIELD_NUMBER: _ClassVar[int]
     pool: str
     def __init__(self, pool: _Optional[str] = ...) -> None: ...
+
+class PseudoLabelsRequest(_message.Message):
+    __slots__ = ["among", "decay", "delta", "models", "pool", "round", "where"]
+    AMONG_FIELD_NUMBER: _ClassVar[int]
+    DECAY_FIELD_NUMBER: _ClassVar[int]
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    WHERE_FIELD_NUMBER: _ClassVar[int]
+    among: Column
+    decay: float
+    delta: float
+    models: _containers.RepeatedScalarFieldContainer[str]
+    pool: str
+    round: int
+    where: Filter
+    def __init__(self, pool: _Optional[str] = ..., models: _Optional[_Iterable[str]] = ..., where: _Optional[_Union[Filter, _Mapping]] = ..., among: _Optional[_Union[Column, _Mapping]] = ..., delta: _Optional[float] = ..., decay: _Optional[float] = ..., round: _Optional[int] = ...) -> None: ...
 
 class PushRequest(_message.Message):
     __slots__ = ["chunk", "classes", "embeddings", "gradient_embeddings", "ids", "if_exists", "logits", "members", "model", "part", "pool", "predicted", "probabilities", "request_id", "scores"]

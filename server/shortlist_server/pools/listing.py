@@ -126,11 +126,16 @@ def _keys(values: list[Any]) -> pa.Array:
     return pa.array(values, TEXT if isinstance(values[0], str) else pa.int64())
 
 
-def _labels(pool: Pool, values: list[Any]) -> pa.Array:
-    example = next((value for value in values if value), None) or pool.marks.any_label()
-    if pool.multilabel:
+def label_array(values: list[Any], example: Any, multilabel: bool) -> pa.Array:
+    """Of the type of `example`, a label of the same kind, where `values` do not show one."""
+    example = next((value for value in values if value), example)
+    if multilabel:
         return pa.array(values, pa.large_list(_keys(example or [0]).type))
     return pa.array(values, _keys([example]).type)
+
+
+def _labels(pool: Pool, values: list[Any]) -> pa.Array:
+    return label_array(values, pool.marks.any_label(), pool.multilabel)
 
 
 def _times(seconds: list[Any]) -> pa.Array:

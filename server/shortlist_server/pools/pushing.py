@@ -14,8 +14,7 @@ from shortlist_server.pools.parts import Barriers, Part
 from shortlist_server.pools.pool import Pool
 from shortlist_server.pools.staging import Staging, layout_of
 from shortlist_server.store.segments import Columns
-
-PROXY = "proxy"
+from shortlist_server.strategies.snapshot import PROXY
 
 
 @dataclass(frozen=True)

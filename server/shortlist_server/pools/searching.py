@@ -47,10 +47,11 @@ def search(
     checks.check_range(count * asked.k, "queries times k", 0, limits.SEARCH_RESULTS)
 
     contents = pool.contents()
-    compute = engine.compute(len(contents.states), stop)
     rows = contents.rows_in(State.AVAILABLE, State.PENDING, State.LABELED)
     rows = asked.scope.narrow(contents, rows)
-    snapshot = take_snapshot(pool, contents, compute, rows, [asked.model] if asked.model else [])
+    models = [asked.model] if asked.model else []
+    snapshot = take_snapshot(pool, contents, engine, stop, rows, models)
+    compute = snapshot.compute
     need = GRADIENTS if asked.space == "gradients" else EMBEDDINGS
     snapshot.require("a search", [need])
     space, selves = need.find(snapshot), np.full(count, -1)

@@ -47,7 +47,6 @@ class Selection:
     def check(self) -> None:
         checks.check_range(self.size, "size", 1, limits.BATCH_SIZE)
         checks.check_name(self.name, "the batch's name")
-        checks.check_range(len(self.models), "the number of models", 0, limits.MEMBERS)
         if self.seed is not None and self.seed < 0:
             raise InvalidInput(f"seed is {self.seed}; expected 0 or more.")
         if self.expires_in is not None and not 0 < self.expires_in < _LONGEST_EXPIRY:
@@ -86,10 +85,9 @@ def select(pool: Pool, engine: Engine, asked: Selection, stop: threading.Event) 
             return batch
         for attempts_left in reversed(range(_ATTEMPTS)):
             with pool.locked() as contents:
-                size, changed_at = _affordable(pool, asked.size), pool.marks.labels_changed_at()
-            compute = engine.compute(len(contents.states), stop)
+                size = _affordable(pool, asked.size)
             rows = asked.scope.narrow(contents, contents.rows_in(State.AVAILABLE))
-            snapshot = take_snapshot(pool, contents, compute, rows, asked.models, changed_at)
+            snapshot = take_snapshot(pool, contents, engine, stop, rows, asked.models)
             picks: Ranked = rows[:0], np.zeros(0)
             if size:
                 rng = np.random.default_rng(seed)
@@ -97,7 +95,7 @@ def select(pool: Pool, engine: Engine, asked: Selection, stop: threading.Event) 
             with pool.locked() as now:
                 # A write may have labeled, excluded or deleted some picks: then pick again.
                 if not attempts_left or (now.states[picks[0]] == State.AVAILABLE.value).all():
-                    compute.check()
+                    snapshot.compute.check()
                     return _commit(pool, now, asked, arguments, snapshot, seed, picks)
     raise AssertionError("the last attempt always commits")
 
@@ -164,6 +162,8 @@ def _commit(
         expires_at = asked.expires_in and created_at + asked.expires_in
         with pool.ledger.transaction():
             pool.marks.hand_out(rows, pool.batches.save(batch, created_at, expires_at), expires_at)
+            if snapshot.proxy_weights:
+                pool.batches.save_proxy(*snapshot.proxy_weights)
         pool.replace(now.with_state(rows, State.PENDING))
     return batch
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_column
-from shortlist_server.pools import checks, listing, marking, models, searching, selection
+from shortlist_server.pools import checks, insights, listing, marking, models, searching, selection
 from shortlist_server.pools.adding import Addition
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.engine import Engine
@@ -136,6 +136,16 @@ class Handlers:
         pool = self._catalog.get(request.pool)
         table, kind = searching.search(pool, self._engine, decode.search(request), stop)
         return encode.tables([table], index=kind)
+
+    def PseudoLabels(self, request: pb.PseudoLabelsRequest, stop: Event) -> Tables:
+        pool, scope = self._catalog.get(request.pool), decode.scope(request)
+        threshold = request.delta, request.decay, request.round
+        table = insights.pseudo_labels(pool, self._engine, request.models, scope, threshold, stop)
+        return encode.tables([table])
+
+    def Forgetting(self, request: pb.ForgettingRequest, stop: Event) -> Tables:
+        pool, scope = self._catalog.get(request.pool), decode.scope(request)
+        return encode.tables([insights.forgetting(pool, self._engine, request.models, scope, stop)])
 
     def _mark(self, request: pb.SamplesRequest, change: marking.Change) -> pb.Written:
         return self._receive(

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shortlist_index.arrays import Floats, Ints
 from shortlist_server.store.ledger import Ledger
@@ -87,6 +88,17 @@ class Batches:
             json.loads(ids),
             number,
         )
+
+    def save_proxy(self, classes: list[Key], weights: NDArray[np.float32]) -> None:
+        values = json.dumps(classes), weights.astype("<f4").tobytes()
+        self._ledger.run("INSERT OR REPLACE INTO proxies VALUES (?, ?, ?)", self._pool, *values)
+
+    def proxy(self) -> tuple[list[Key], NDArray[np.float32]] | None:
+        sql = "SELECT classes, weights FROM proxies WHERE pool = ?"
+        for listed, weights in self._ledger.run(sql, self._pool):
+            classes = json.loads(listed)
+            return classes, np.frombuffer(weights, "<f4").reshape(len(classes), -1)
+        return None
 
     def summaries(self) -> list[BatchSummary]:
         rows = self._ledger.run(

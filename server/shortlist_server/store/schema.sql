@@ -45,6 +45,13 @@ CREATE TABLE batches (
     UNIQUE (pool, name)
 );
 
+-- The proxy behind a pool's last batch that had one. The next starts from it.
+CREATE TABLE proxies (
+    pool INTEGER PRIMARY KEY REFERENCES pools ON DELETE CASCADE,
+    classes TEXT NOT NULL,                -- JSON
+    weights BLOB NOT NULL                 -- float32, a row for each class
+);
+
 -- A sample without a mark is available and was never handed out.
 CREATE TABLE marks (
     pool INTEGER NOT NULL REFERENCES pools ON DELETE CASCADE,

@@ -6,11 +6,17 @@ from shortlist.errors import InvalidInput
 from shortlist_server.strategies import (
     auto,
     badge,
+    batch_bald,
     cal,
+    committee,
     diverse_kmeans,
+    egl,
     k_center,
+    mal,
+    probabilistic_al,
     random,
     score,
+    suggestive,
     uncertainty,
 )
 from shortlist_server.strategies.base import Strategy, choices
@@ -21,13 +27,25 @@ _ALL: list[Strategy[Any]] = [
     uncertainty.least_confidence,
     uncertainty.margin,
     uncertainty.entropy,
+    committee.vote_entropy,
+    committee.consensus_entropy,
+    committee.bald,
+    committee.variation_ratio,
+    committee.mean_std,
+    batch_bald.batch_bald,
     score.score,
+    mal.mal,
     k_center.k_center,
     badge.badge,
     cal.cal,
+    egl.egl,
     diverse_kmeans.diverse_kmeans,
+    suggestive.suggestive,
+    probabilistic_al.probabilistic_al,
 ]
 STRATEGIES = {strategy.name: strategy for strategy in _ALL}
+ALIASES = {"committee_kl": "bald", "label_dispersion": "variation_ratio"}
+STRATEGIES |= {alias: STRATEGIES[name] for alias, name in ALIASES.items()}
 
 
 def find_strategy(name: str) -> Strategy[Any]:

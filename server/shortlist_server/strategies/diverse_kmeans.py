@@ -12,13 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from shortlist_index.arrays import Floats, Ints, largest
-from shortlist_index.kmeans import needs_regions, representatives
 from shortlist_index.points import Points
-from shortlist_index.ranking import Ranked, Scorer, top
+from shortlist_index.ranking import Ranked
+from shortlist_index.representatives import needs_regions, representatives
 from shortlist_server.strategies.base import bounded, strategy
 from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
 from shortlist_server.strategies.snapshot import Snapshot
-from shortlist_server.strategies.uncertainty import margin_score
+from shortlist_server.strategies.uncertainty import most_uncertain
 
 
 @dataclass(frozen=True)
@@ -31,21 +31,14 @@ def diverse_kmeans(
     snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options
 ) -> Ranked:
     """One sample from each cluster of the most uncertain ones."""
-    if options.score:
-        scorer = options.pushed.find(snapshot)
-    else:
-        scorer = Scorer(margin_score, snapshot.probabilities)
-    rows, scores = top(snapshot.compute, scorer, snapshot.candidates, options.beta * size)
-    rows, scores = np.sort(rows), scores[np.argsort(rows)]
+    rows, scores = most_uncertain(snapshot, options, options.beta * size)
     weights = scores - min(0, scores.min())  # a pushed score may be negative
     pending = snapshot.pending_points(snapshot.embeddings)
     places = stand_ins(
         snapshot, rows, weights if weights.any() else weights + 1, size, pending, rng
     )
     places = places[largest(scores[places], size)]
-    return rows[places], -scores[places] if options.score and not options.largest else scores[
-        places
-    ]
+    return rows[places], options.signed(scores[places])
 
 
 def stand_ins(

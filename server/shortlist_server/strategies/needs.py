@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from shortlist.errors import MissingInput
+from shortlist_index.arrays import Floats
 from shortlist_index.ranking import Scorer, negated_score, stored_score
+from shortlist_index.spaces import Matrix, Probabilities
+from shortlist_index.votes import Votes
 from shortlist_server.strategies.base import choices
 from shortlist_server.strategies.snapshot import Input, Model, Need, Snapshot
 
 Found = TypeVar("Found", bound=Input)
+Members = TypeVar("Members", Probabilities, Votes)
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,19 @@ class Named(Generic[Found]):
 EMBEDDINGS = Named("embeddings", lambda snapshot: snapshot.embeddings)
 PROBABILITIES = Named("probabilities", lambda snapshot: snapshot.probabilities)
 GRADIENTS = Named("gradient embeddings", lambda snapshot: snapshot.gradients)
+COMMITTEE = Named("a committee's probabilities", lambda snapshot: _several(snapshot.probabilities))
+VOTES = Named(
+    "a committee's probabilities or predictions", lambda snapshot: _several(snapshot.votes)
+)
+
+
+def _several(source: Members) -> Members:
+    if source.members < 2:
+        raise MissingInput(
+            "a committee, and this is one model. Pass a list of models, or "
+            "push(ids, ..., members=T) with probabilities of shape (n, T, classes)."
+        )
+    return source
 
 
 @dataclass(frozen=True)
@@ -36,6 +53,9 @@ class PushedScore:
         return "scores"
 
     def find(self, snapshot: Snapshot) -> Scorer:
+        return Scorer(stored_score if self.largest else negated_score, self.matrix(snapshot))
+
+    def matrix(self, snapshot: Snapshot) -> Matrix:
         model = snapshot.models[-1] if snapshot.models else Model("")
         if not model.scores:
             raise MissingInput(
@@ -48,9 +68,7 @@ class PushedScore:
                 f"the score {name!r}, which model {model.name!r} lacks" if name else "score=NAME"
             )
             raise MissingInput(f"{asked}. {choices(name, model.scores)}")
-        return Scorer(
-            stored_score if self.largest else negated_score, snapshot.read(model).scores[name]
-        )
+        return snapshot.read(model).scores[name]
 
 
 @dataclass(frozen=True)
@@ -63,6 +81,10 @@ class ScoreOptions:
     @property
     def pushed(self) -> PushedScore:
         return PushedScore(self.score, self.largest)
+
+    def signed(self, scores: Floats) -> Floats:
+        """Ranking scores as the user pushed them."""
+        return -scores if self.score and not self.largest else scores
 
     def needs(self, needs: tuple[Need, ...]) -> tuple[Need, ...]:
         """A pushed score stands in for the probabilities."""

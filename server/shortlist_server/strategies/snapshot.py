@@ -1,9 +1,9 @@
 """What a strategy sees: a pool at one moment, which no write can change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +12,16 @@ from shortlist_index.arrays import Ints, Mask
 from shortlist_index.points import Points
 from shortlist_index.shards import Compute
 from shortlist_index.spaces import Matrix, Member, Probabilities, Space
+from shortlist_index.votes import Votes
+
+PROXY = "proxy"
+EXACT_ROWS = 100_000
+"""Up to this many rows, no strategy of quadratic cost samples or shortlists them."""
+_SAMPLE_ROWS = 20_000
+_PUSH_PROBABILITIES = (
+    'Push them with push(ids, model=NAME, probabilities=...), or pass model="proxy" to have the '
+    "server fit a classifier on the labeled embeddings."
+)
 
 
 class Input(Protocol):
@@ -23,6 +33,13 @@ class Need(Protocol):
 
     def find(self, snapshot: "Snapshot") -> Input:
         """Raises MissingInput, with the remedy, if the snapshot has none."""
+
+
+class Predictions(Matrix, Protocol):
+    """Labels alone, in the form that `Votes` reads."""
+
+    @property
+    def classes(self) -> tuple[int | str, ...]: ...
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,7 @@ class Model:
     classes: tuple[int | str, ...] = ()
     members: int = 1
     probabilities: Matrix | None = None
+    predicted: Predictions | None = None
     embeddings: Vectors | None = None
     gradients: Vectors | None = None
     scores: Mapping[str, Matrix] = field(default_factory=dict)
@@ -56,6 +74,11 @@ class Snapshot:
     """Those asked for, or else the newest, if there is one."""
     cosine: bool
     multilabel: bool
+    labels_of: Callable[[Ints], tuple[Ints, list[Any]]]
+    """Those of some rows that have a label, and the labels."""
+    fit_proxy: Callable[["Snapshot"], Model]
+    proxy_weights: Any = None
+    """If a proxy was fitted, what the next one starts from."""
     unscored: int = 0
     notes: list[str] = field(default_factory=list)
     models_read: list[str] = field(default_factory=list)
@@ -86,6 +109,16 @@ class Snapshot:
             )
         return rows
 
+    def sample(
+        self, rng: np.random.Generator, purpose: str, least: int = 0, above: int = EXACT_ROWS
+    ) -> Ints:
+        """The candidates, or at least `least` random ones if there are more than `above`."""
+        rows, count = self.candidates, max(least, _SAMPLE_ROWS)
+        if len(rows) <= max(above, count):
+            return rows
+        self.note(f"a random {count:,} of the {len(rows):,} candidates were {purpose}")
+        return np.sort(rng.choice(rows, count, replace=False))
+
     def pending_points(self, space: Space) -> Points:
         return self.compute.take(space, self._having(self.pending, "pending", "vectors", [space]))
 
@@ -115,26 +148,22 @@ class Snapshot:
 
     @cached_property
     def classes(self) -> list[int | str]:
-        names = {name for model in self.models for name in model.classes}
-        if len({type(name) for name in names}) > 1:
-            raise InvalidInput(
-                "some of these models name their classes by integers and some by strings, so they "
-                "cannot be aligned. Push each with the same kind of classes=."
-            )
-        return sorted(names)
+        return _aligned(model.classes for model in self.models)
 
     @cached_property
     def probabilities(self) -> Probabilities:
-        place = {name: column for column, name in enumerate(self.classes)}
-        parts = []
-        for model in self.models or [Model("")]:
-            if model.probabilities is None:
-                raise MissingInput(
-                    f"probabilities, and {self.lacking(model)}. {PUSH_PROBABILITIES}"
-                )
-            columns = tuple(place[name] for name in self.read(model).classes)
-            parts.append(Member(model.probabilities, model.members, columns))
-        return Probabilities(tuple(parts), len(place), self.multilabel)
+        parts = [self._member(m, None, self.classes) for m in self.models or [Model("")]]
+        return Probabilities(tuple(parts), len(self.classes), self.multilabel)
+
+    @cached_property
+    def voted_classes(self) -> list[int | str]:
+        return _aligned((model.predicted or model).classes for model in self.models)
+
+    @cached_property
+    def votes(self) -> Votes:
+        models, classes = self.models or [Model("")], self.voted_classes
+        parts = tuple(self._member(model, model.predicted, classes) for model in models)
+        return Votes(parts, tuple(bool(m.predicted) for m in models), len(classes), self.multilabel)
 
     @cached_property
     def gradients(self) -> Space:
@@ -154,7 +183,22 @@ class Snapshot:
         return model
 
     def lacking(self, model: Model) -> str:
+        if model.name == PROXY:
+            return "the proxy has no labels to learn from"
         return f"model {model.name!r} has none" if self.models else "the pool has no model"
+
+    def _member(
+        self, model: Model, predicted: Predictions | None, classes: list[int | str]
+    ) -> Member:
+        matrix = predicted or model.probabilities
+        if matrix is None:
+            remedy = (
+                'Pick the first batch with "auto".' if model.name == PROXY else _PUSH_PROBABILITIES
+            )
+            raise MissingInput(f"probabilities, and {self.lacking(model)}. {remedy}")
+        place = {name: column for column, name in enumerate(classes)}
+        columns = tuple(place[name] for name in (predicted or model).classes)
+        return Member(matrix, self.read(model).members, columns)
 
     def _having(self, rows: Ints, state: str, what: str, inputs: Sequence[Input]) -> Ints:
         has = np.all([source.has(rows) for source in inputs], axis=0)
@@ -163,4 +207,11 @@ class Snapshot:
         return np.asarray(rows[has])
 
 
-PUSH_PROBABILITIES = "Push them with push(ids, model=NAME, probabilities=...)."
+def _aligned(classes: Iterable[Sequence[int | str]]) -> list[int | str]:
+    names = {name for own in classes for name in own}
+    if len({type(name) for name in names}) > 1:
+        raise InvalidInput(
+            "some of these models name their classes by integers and some by strings, so they "
+            "cannot be aligned. Push each with the same kind of classes=."
+        )
+    return sorted(names)

@@ -11,8 +11,9 @@ from torch import Tensor
 from shortlist_index.arrays import Ints
 from shortlist_index.ranking import Ranked, Scorer, top
 from shortlist_index.spaces import Probabilities
-from shortlist_server.strategies.base import NoOptions, strategy
-from shortlist_server.strategies.needs import PROBABILITIES
+from shortlist_server.strategies.base import strategy
+from shortlist_server.strategies.needs import PROBABILITIES, ScoreOptions
+from shortlist_server.strategies.ranked import RankOptions, rank
 from shortlist_server.strategies.snapshot import Snapshot
 
 
@@ -43,24 +44,37 @@ def entropy_score(source: Probabilities, rows: Ints, device: torch.device) -> Te
     return entropy_of(as_problems(source.mean(rows, device).double(), source.multilabel)).mean(1)
 
 
+def most_uncertain(
+    snapshot: Snapshot, options: ScoreOptions, count: int, scorer: Scorer | None = None
+) -> Ranked:
+    """A hybrid's shortlist, in ascending rows: by the pushed score, else `scorer`, else margin."""
+    if options.score:
+        scorer = options.pushed.find(snapshot)
+    scorer = scorer or Scorer(margin_score, snapshot.probabilities)
+    rows, scores = top(snapshot.compute, scorer, snapshot.candidates, count)
+    return np.sort(rows), scores[np.argsort(rows)]
+
+
 @strategy("least_confidence", PROBABILITIES)
 def least_confidence(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions
+    snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions
 ) -> Ranked:
     """The highest 1 - max p."""
     scorer = Scorer(least_confidence_score, snapshot.probabilities)
-    return top(snapshot.compute, scorer, snapshot.candidates, size)
+    return rank(snapshot, scorer, size, rng, options)
 
 
 @strategy("margin", PROBABILITIES)
-def margin(snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions) -> Ranked:
+def margin(snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions) -> Ranked:
     """The smallest gap between the two likeliest classes; the score is 1 less that gap."""
     scorer = Scorer(margin_score, snapshot.probabilities)
-    return top(snapshot.compute, scorer, snapshot.candidates, size)
+    return rank(snapshot, scorer, size, rng, options)
 
 
 @strategy("entropy", PROBABILITIES)
-def entropy(snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions) -> Ranked:
+def entropy(
+    snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions
+) -> Ranked:
     """The highest entropy of the probabilities, in nats."""
     scorer = Scorer(entropy_score, snapshot.probabilities)
-    return top(snapshot.compute, scorer, snapshot.candidates, size)
+    return rank(snapshot, scorer, size, rng, options)

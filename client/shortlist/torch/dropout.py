@@ -1,0 +1,80 @@
+"""MC dropout (Gal et al. 2017): one network as a committee of its thinned forms."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from shortlist import InvalidInput
+from shortlist.torch.calling import Committee, check_count, evaluating, members_of, side_by_side
+
+_BY_CHANNEL = (nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+_NO_DROPOUT = (
+    "MC dropout needs an nn.Dropout layer (or 1d, 2d, 3d) with p above 0, and this module runs "
+    "none; calls of F.dropout cannot be reached. Add one, or use an Ensemble."
+)
+
+
+class MCDropout(Committee):
+    """`passes` runs of a module or an ensemble, with dropout on and batch norm frozen.
+
+    A mask depends only on the seed, the pass and the layer. So pass t is the same network for every
+    sample, minibatch and rank, as BatchBALD needs. A sequence has one mask for all its positions.
+    """
+
+    def __init__(self, module: nn.Module, passes: int = 10, seed: int = 0) -> None:
+        super().__init__()
+        check_count(passes, "passes", 1)
+        dropout_layers(module)
+        self.module, self.passes, self.seed = module, passes, seed
+
+    @property
+    def members(self) -> int:
+        return self.passes * members_of(self.module)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        masks = 0
+
+        def drop(layer: Any, _: Any, output: Tensor) -> Tensor:
+            nonlocal masks
+            masks += 1  # the passes call the same layers in the same order for every minibatch
+            kept: Tensor = (
+                _uniform(hash((self.seed, masks)), _mask_shape(layer, output), output) >= layer.p
+            )
+            return output * kept / float(1 - layer.p)
+
+        with evaluating(self.module), ExitStack() as hooks:
+            for layer in dropout_layers(self.module):
+                hooks.enter_context(layer.register_forward_hook(drop))
+            logits = side_by_side([self.module(*args, **kwargs) for _ in range(self.passes)])
+        if not masks:
+            raise InvalidInput(_NO_DROPOUT)
+        return logits
+
+
+def dropout_layers(module: nn.Module) -> list[nn.Module]:
+    kinds = (nn.Dropout, *_BY_CHANNEL)
+    layers: list[nn.Module] = [m for m in module.modules() if isinstance(m, kinds) and 0 < m.p < 1]
+    if not layers:
+        raise InvalidInput(_NO_DROPOUT)
+    return layers
+
+
+def _mask_shape(layer: nn.Module, output: Tensor) -> list[int]:
+    if isinstance(layer, _BY_CHANNEL):
+        return [output.shape[1]] + [1] * (output.ndim - 2)
+    # With three axes the samples may be on either of the first two.
+    return list(output.shape[-1:] if output.ndim == 3 else output.shape[1:])
+
+
+def _uniform(key: int, shape: list[int], like: Tensor) -> Tensor:
+    """Numbers in [0, 1) that hash their coordinates, so that padding an axis changes no other."""
+    low = (1 << 32) - 1
+    state = torch.tensor(key & low, device=like.device)
+    for size in shape:
+        state = state[..., None] + torch.arange(1, size + 1, device=like.device) * 0x61C88647
+        for _ in range(3):
+            state = state & low
+            state = ((state ^ (state >> 16)) * 0x2C1B3C6D) & low
+    return (state >> 8) / (1 << 24)

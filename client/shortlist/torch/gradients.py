@@ -1,0 +1,118 @@
+"""Per-sample gradients of the cross-entropy, through `torch.func`, in bounded memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, grad, vmap
+
+from shortlist import InvalidInput
+from shortlist.torch.calling import arguments_of, as_classes, each_tensor, evaluating, logits_of
+
+_HELD_NUMBERS = 1 << 26
+
+
+@torch.no_grad()
+def expected_gradient_length(
+    module: nn.Module,
+    inputs: Any,
+    *,
+    parameters: Iterable[nn.Parameter] | None = None,
+    likeliest: int | None = None,
+) -> Tensor:
+    """The gradient's length under each label, weighted by that label's probability.
+
+    It costs a backward pass for each class, or for only the `likeliest`. `parameters` defaults to
+    all that require a gradient.
+    """
+    with evaluating(module):
+        p = _logits(module, inputs, multilabel=False).softmax(1)
+        chances, labels = p.topk(min(likeliest or p.shape[1], p.shape[1]), 1)
+        chosen, total = _chosen(module, parameters), p.new_zeros(len(p))
+        for chance, label in zip(chances.T, labels.T, strict=True):
+            residuals = p - nn.functional.one_hot(label, p.shape[1])
+            squares = [
+                torch.stack([own.square().sum(1) for own in gradients]).sum(0)
+                for gradients in _gradients(module, chosen, inputs, residuals)
+            ]
+            total += chance * torch.cat(squares).sqrt()
+    return total
+
+
+@torch.no_grad()
+def gradient_embeddings(
+    module: nn.Module,
+    inputs: Any,
+    *,
+    parameters: Iterable[nn.Parameter] | None = None,
+    dimensions: int | None = None,
+    seed: int = 0,
+    multilabel: bool = False,
+) -> Tensor:
+    """Each sample's gradient under its predicted label, flattened.
+
+    With `dimensions` it is projected at random to that many, by a count sketch that keeps distances
+    on average and is the same for every call with this `seed`.
+    """
+    with evaluating(module):
+        logits = _logits(module, inputs, multilabel)
+        if multilabel:
+            residuals = logits.sigmoid() - (logits > 0).float()
+        else:
+            residuals = logits.softmax(1) - nn.functional.one_hot(logits.argmax(1), logits.shape[1])
+        chosen = _chosen(module, parameters)
+        project = _sketch(sum(p.numel() for p in chosen.values()), dimensions, seed, logits.device)
+        parts = _gradients(module, chosen, inputs, residuals)
+        return torch.cat([project(torch.cat(gradients, 1)) for gradients in parts])
+
+
+def _logits(module: nn.Module, inputs: Any, multilabel: bool) -> Tensor:
+    args, kwargs = arguments_of(inputs)
+    return as_classes(logits_of(module(*args, **kwargs)), multilabel).float()
+
+
+def _chosen(module: nn.Module, parameters: Iterable[nn.Parameter] | None) -> dict[str, Tensor]:
+    wanted = None if parameters is None else set(parameters)
+    chosen = {
+        name: parameter.detach()
+        for name, parameter in module.named_parameters()
+        if (parameter.requires_grad if wanted is None else parameter in wanted)
+    }
+    if not chosen:
+        raise InvalidInput(
+            "no parameter to differentiate. Pass some of the module's as parameters=."
+        )
+    return chosen
+
+
+def _gradients(
+    module: nn.Module, chosen: dict[str, Tensor], inputs: Any, residuals: Tensor
+) -> Iterator[list[Tensor]]:
+    """For a few samples at a time, each parameter's (samples, numbers).
+
+    `residuals` are the loss's gradients at the logits.
+    """
+
+    def loss(parameters: dict[str, Tensor], one: Any, residual: Tensor) -> Tensor:
+        args, kwargs = arguments_of(each_tensor(one, lambda tensor: tensor[None]))
+        logits = logits_of(functional_call(module, parameters, args, kwargs)).flatten()
+        return (logits * residual[-len(logits) :]).sum()
+
+    step = max(1, _HELD_NUMBERS // sum(parameter.numel() for parameter in chosen.values()))
+    for rows in torch.split(torch.arange(len(residuals)), step):
+        some = each_tensor(inputs, lambda tensor, rows=rows: tensor[rows])  # type: ignore[misc]
+        found = vmap(grad(loss), in_dims=(None, 0, 0))(chosen, some, residuals[rows])
+        yield [own.reshape(len(rows), -1).float() for own in found.values()]
+
+
+def _sketch(
+    numbers: int, dimensions: int | None, seed: int, device: torch.device
+) -> Callable[[Tensor], Tensor]:
+    if dimensions is None:
+        return lambda gradients: gradients
+    draws = torch.randint(2 * dimensions, (numbers,), generator=torch.Generator().manual_seed(seed))
+    buckets, signs = (draws // 2).to(device), (draws % 2 * 2.0 - 1).to(device)
+    return lambda gradients: gradients.new_zeros(len(gradients), dimensions).index_add_(
+        1, buckets, gradients * signs
+    )

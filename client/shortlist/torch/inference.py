@@ -1,0 +1,170 @@
+"""Runs a module over a loader and streams what it says to a pool."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from shortlist import InvalidInput, Pool
+from shortlist.progress import progress
+from shortlist.torch.calling import (
+    Committee,
+    arguments_of,
+    as_classes,
+    each_tensor,
+    evaluating,
+    logits_of,
+    pooled,
+)
+
+_NOT_INPUTS = ("id", "label", "labels")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One minibatch, just after the module has run on it."""
+
+    inputs: Any
+    logits: Tensor
+    embeddings: Tensor | None
+
+
+class WithIds(Dataset[Any]):
+    """A dataset whose items are (id, item). The ids default to positions."""
+
+    def __init__(self, dataset: Any, ids: Sequence[Any] | None = None) -> None:
+        self._dataset = dataset
+        self._ids = range(len(dataset)) if ids is None else list(ids)
+        if len(self._ids) != len(dataset):
+            raise InvalidInput(f"there are {len(self._ids):,} ids for {len(dataset):,} items.")
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        return self._ids[index], self._dataset[index]
+
+
+def ids_and_inputs(batch: Any) -> tuple[Any, Any]:
+    """From (ids, inputs, ...), (ids, (inputs, targets)), or a mapping with "id"."""
+    if isinstance(batch, Mapping):
+        ids, inputs = batch.get("id"), batch
+    else:
+        ids, inputs = (
+            batch[:2] if isinstance(batch, tuple | list) and len(batch) > 1 else (None, None)
+        )
+        inputs = inputs[0] if isinstance(inputs, tuple | list) else inputs
+    if ids is None or (isinstance(ids, Tensor) and (ids.ndim != 1 or ids.is_floating_point())):
+        raise InvalidInput(
+            "the loader's batches have no ids. Wrap its dataset in WithIds(dataset, ids), give "
+            'them an "id" key, or pass unpack=.'
+        )
+    if isinstance(inputs, Mapping):
+        inputs = {name: value for name, value in inputs.items() if name not in _NOT_INPUTS}
+    return ids, inputs
+
+
+@torch.no_grad()
+def push_outputs(
+    pool: Pool,
+    module: nn.Module,
+    loader: Iterable[Any],
+    model: str,
+    *,
+    embeddings: bool | nn.Module = True,
+    scores: Mapping[str, Callable[[Step], Tensor]] | None = None,
+    gradient_embeddings: Callable[[Step], Tensor] | None = None,
+    classes: Any = None,
+    if_exists: Literal["error", "append", "replace"] = "error",
+    autocast: torch.dtype | None = None,
+    unpack: Callable[[Any], tuple[Any, Any]] = ids_and_inputs,
+    distributed: bool = True,
+    timeout: float | None = 600,
+) -> None:
+    """Pushes a module's logits and embeddings as `model`, one minibatch at a time.
+
+    The embedding is the input of the last linear layer to run, or of the layer given as
+    `embeddings`; False pushes none. Inputs move to the module's device. The module runs in
+    evaluation mode and gets its modes back. Under `torch.distributed` each rank pushes its part
+    and waits up to `timeout` seconds for the others, unless `distributed` is False.
+    """
+    if isinstance(module, nn.parallel.DistributedDataParallel):
+        module = module.module  # ranks may have different numbers of batches
+    device = next(itertools.chain(module.parameters(), module.buffers()), torch.empty(0)).device
+    members = module.members if isinstance(module, Committee) else None
+    part = None
+    if distributed and torch.distributed.is_available() and torch.distributed.is_initialized():
+        part = torch.distributed.get_rank(), torch.distributed.get_world_size()
+
+    with ExitStack() as stack:
+        writer = stack.enter_context(
+            pool.writer(
+                model,
+                classes=classes,
+                members=members,
+                part=part,
+                timeout=timeout,
+                if_exists=if_exists,
+            )
+        )
+        stack.enter_context(evaluating(module))
+        advance = stack.enter_context(progress("push", _rows_of(loader)))
+        layer = embeddings if isinstance(embeddings, nn.Module) else None
+        for batch in loader:
+            ids, inputs = unpack(batch)
+            inputs = each_tensor(inputs, lambda tensor: tensor.to(device))
+            with torch.autocast(device.type, autocast) if autocast else nullcontext():
+                if embeddings is True and layer is None:
+                    layer = _last_linear(module, inputs)
+                step = _run(module, inputs, layer, pool.task == "multilabel")
+                writer.write(
+                    ids,
+                    logits=step.logits,
+                    embeddings=step.embeddings,
+                    gradient_embeddings=gradient_embeddings(step) if gradient_embeddings else None,
+                    scores={name: score(step) for name, score in (scores or {}).items()},
+                )
+            advance(len(step.logits))
+
+
+def _rows_of(loader: Iterable[Any]) -> int | None:
+    sampler = getattr(loader, "sampler", None)
+    return len(sampler) if isinstance(sampler, Sized) else None
+
+
+def _last_linear(module: nn.Module, inputs: Any) -> nn.Module:
+    """By a trial run, since layers need not be declared in the order in which they run."""
+    ran: list[nn.Module] = []
+    args, kwargs = arguments_of(inputs)
+    with ExitStack() as hooks:
+        for layer in module.modules():
+            if isinstance(layer, nn.Linear):
+                hooks.enter_context(layer.register_forward_pre_hook(lambda own, _: ran.append(own)))
+        module(*args, **kwargs)
+    if not ran:
+        raise InvalidInput(
+            "the module ran no nn.Linear whose input could be the embedding. "
+            "Pass embeddings=LAYER, "
+            "or embeddings=False."
+        )
+    return ran[-1]
+
+
+def _run(module: nn.Module, inputs: Any, layer: nn.Module | None, multilabel: bool) -> Step:
+    seen: list[Tensor] = []
+
+    def capture(own: nn.Module, given: tuple[Any, ...]) -> None:
+        seen.append(pooled(given[0].to(torch.float32, copy=True), isinstance(own, nn.Linear)))
+
+    args, kwargs = arguments_of(inputs)
+    with nullcontext() if layer is None else layer.register_forward_pre_hook(capture):
+        logits = as_classes(logits_of(module(*args, **kwargs)), multilabel)
+    if layer is not None and not seen:
+        raise InvalidInput("the layer given as embeddings= did not run. Pass one that does.")
+    # MC dropout and Bayes-by-backprop run the layer once for each member.
+    return Step(inputs, logits, torch.stack(seen).mean(0) if seen else None)

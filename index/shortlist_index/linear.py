@@ -1,0 +1,101 @@
+"""Logistic regression on points in memory, and its predictions as a `Matrix`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+from numpy.typing import NDArray
+from torch import Tensor
+
+from shortlist_index.arrays import Ints, Mask, tiles
+from shortlist_index.device import inner_products
+from shortlist_index.spaces import Space
+
+_CONFIDENCE = 30.0
+"""scikit-learn's C, for features whose mean squared length is 1."""
+_ITERATIONS = 100
+_CPU = torch.device("cpu")
+
+
+def fit(
+    features: Tensor, targets: Tensor, start: Tensor, multilabel: bool, check: Callable[[], None]
+) -> Tensor:
+    """Weights like `start`: (classes, dimensions + 1), the bias last. `targets` are 0 or 1."""
+    features = torch.nn.functional.pad(features, (0, 1), value=1)
+    transposed, weights = features.T.contiguous(), start.clone()
+    optimiser = torch.optim.LBFGS(
+        [weights],
+        max_iter=_ITERATIONS,
+        history_size=10,
+        tolerance_grad=1e-5,
+        tolerance_change=1e-7,
+        line_search_fn="strong_wolfe",
+    )
+
+    def loss() -> Tensor:
+        check()
+        logits = inner_products(features, weights)
+        if multilabel:
+            predicted, partition = logits.sigmoid(), torch.nn.functional.softplus(logits)
+        else:
+            predicted, partition = logits.softmax(1), logits.logsumexp(1)
+        errors = (predicted - targets).T.contiguous()
+        weights.grad = (inner_products(errors, transposed) + weights / _CONFIDENCE) / len(features)
+        misfit = partition.sum(dtype=torch.float64) - (logits * targets).sum(dtype=torch.float64)
+        return (misfit + weights.square().sum() / (2 * _CONFIDENCE)) / len(features)
+
+    optimiser.step(loss)  # type: ignore[no-untyped-call]
+    return weights.detach()
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Computed when they are read. With no `weights` there is one known class, centred on `origin`,
+    and a second column for any other, which nears one half far from it.
+    """
+
+    space: Space
+    origin: Tensor
+    scale: float
+    weights: Tensor | None
+    multilabel: bool
+
+    @property
+    def width(self) -> int:
+        return 2 if self.weights is None else len(self.weights)
+
+    @cached_property
+    def key(self) -> frozenset[str]:
+        numbers = [self.origin, self.origin.new_tensor([self.scale]), self.weights]
+        digest = xxhash.xxh3_128_hexdigest(
+            b"".join(n.numpy().tobytes() for n in numbers if n is not None)
+        )
+        return self.space.matrix.key | {digest}
+
+    def rows_since(self, key: frozenset[str]) -> Ints:
+        return self.space.matrix.rows_since(
+            key if self.key - key <= self.space.matrix.key else frozenset()
+        )
+
+    def has(self, rows: Ints) -> Mask:
+        return self.space.has(rows)
+
+    def take(self, rows: Ints) -> NDArray[Any]:
+        out = np.empty((len(rows), self.width), np.float32)
+        for tile in tiles(len(rows), self.space.width):
+            out[tile] = self._predict(self.space.points(rows[tile], _CPU).vectors.sub_(self.origin))
+        return out
+
+    def _predict(self, offsets: Tensor) -> NDArray[Any]:
+        if self.weights is None:
+            distances = (torch.linalg.vector_norm(offsets, dim=1) / self.scale).square()
+            other = 0.5 * distances / (1 + distances)
+            return torch.stack([1 - other, other], 1).numpy()
+        logits = inner_products(offsets, self.weights[:, :-1] / self.scale).add_(
+            self.weights[:, -1]
+        )
+        return (logits.sigmoid_() if self.multilabel else logits.softmax(1)).numpy()

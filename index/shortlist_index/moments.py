@@ -1,0 +1,49 @@
+"""The mean of some rows, and each row's distance from it. Derived gradients are never built."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortlist_index.arrays import Ints, largest
+from shortlist_index.points import Points
+from shortlist_index.ranking import Ranked, merge_ranked
+from shortlist_index.shards import Compute, Part
+from shortlist_index.spaces import Space
+
+
+def farthest_from_mean(compute: Compute, space: Space, rows: Ints, count: int) -> Ints:
+    with compute.job(rows, space) as job:
+        mean = sum(total.cpu() for total in job.sweep(_total)) / len(rows)
+        return merge_ranked(job.sweep(_farthest, torch.as_tensor(mean), count), count)[0]
+
+
+def total_variance(points: Points) -> float:
+    """The mean distance from the mean."""
+    return float(points.vectors.double().var(0, correction=0).sum())
+
+
+def _factors(part: Part[Space], tile: slice) -> tuple[Tensor, Tensor]:
+    points = part.source.points(part.rows[tile], part.device)
+    residuals = (
+        points.vectors.new_ones(len(points), 1) if points.residuals is None else points.residuals
+    )
+    return residuals.double(), points.vectors.double()
+
+
+def _total(part: Part[Space]) -> Tensor:
+    total = torch.zeros((), dtype=torch.float64)
+    for tile in part.tiles(len(part.rows), part.source.width):
+        residuals, vectors = _factors(part, tile)
+        total = total + residuals.T @ vectors
+    return total
+
+
+def _farthest(part: Part[Space], mean: Tensor, count: int) -> Ranked:
+    """Scores are distances less the mean's own squared length."""
+    scores, mean = np.empty(len(part.rows)), mean.to(part.device)
+    for tile in part.tiles(len(part.rows), part.source.width):
+        residuals, vectors = _factors(part, tile)
+        lengths = residuals.square().sum(1) * vectors.square().sum(1)
+        scores[tile] = (lengths - 2 * (residuals * (vectors @ mean.T)).sum(1)).cpu().numpy()
+    best = largest(scores, count)
+    return part.rows[best], scores[best]

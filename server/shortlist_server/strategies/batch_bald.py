@@ -1,0 +1,134 @@
+"""Kirsch et al. 2019, "BatchBALD: Efficient and Diverse Batch Acquisition".
+
+Greedily maximises the mutual information between the batch's labels and the member. A pick's gain
+is the entropy of its label given the picks so far, less its members' mean entropy. The
+configurations of the picks' labels are enumerated while they are few, and then sampled, evenly from
+each member.
+
+Departure: T members hold at most ln T nats. Once the picks have 99% of that, or number 100, the
+rest are drawn in proportion to their BALD scores, passing over copies.
+
+Cost: that of `bald`, and up to candidates x configurations x members x classes for each greedy
+pick.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortlist_index.arrays import Floats, Ints, largest, tiles
+from shortlist_index.ranking import Ranked, Scorer, power_sample, top
+from shortlist_index.spaces import Probabilities
+from shortlist_server.strategies.base import bounded, strategy
+from shortlist_server.strategies.committee import bald_score
+from shortlist_server.strategies.needs import COMMITTEE
+from shortlist_server.strategies.snapshot import EXACT_ROWS, Snapshot
+from shortlist_server.strategies.uncertainty import entropy_of
+
+_SHORTLIST = 20_000
+_MOST_GREEDY = 100
+_UNLEARNED_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Options:
+    configurations: int = bounded(1000, 1, 100_000)
+
+
+@strategy("batch_bald", COMMITTEE, multilabel=False)
+def batch_bald(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+    """The batch whose labels, together, say most about which member is right."""
+    source, count = snapshot.probabilities, len(snapshot.candidates)
+    if count > EXACT_ROWS:
+        snapshot.note(f"greedy picks came from the {_SHORTLIST:,} highest BALD scores")
+        count = _SHORTLIST
+    scorer = Scorer(bald_score, source)
+    rows, scores = top(snapshot.compute, scorer, snapshot.candidates, count)
+    rows, scores = np.sort(rows), scores[np.argsort(rows)]
+
+    def members(places: Ints) -> Tensor:
+        return snapshot.compute.gather(Probabilities.of_members, source, rows[places])
+
+    known = _Configurations(members(np.zeros(1, np.int64))[0], options.configurations, rng)
+    bounds, fresh, leaders = scores.copy(), np.ones(len(rows), bool), 64
+    picks: list[int] = []
+    gains = []
+    while len(picks) < min(size, _MOST_GREEDY) and not known.saturated:
+        best = int(bounds.argmax())
+        if fresh[best]:
+            picks.append(best)
+            gains.append(bounds[best])
+            known.observe(members(np.array([best]))[0])
+            bounds[best], fresh[:], leaders = -np.inf, False, 64
+            continue
+        stale = np.flatnonzero(~fresh & (bounds > -np.inf))
+        stale = np.sort(stale[largest(bounds[stale], leaders)])
+        for tile in tiles(len(stale), source.width):
+            bounds[stale[tile]] = known.gains(members(stale[tile]), snapshot)
+        fresh[stale], leaders = True, 2 * leaders
+
+    if len(picks) == size:
+        return rows[picks], np.array(gains)
+    snapshot.note(f"after {len(picks)} greedy picks the rest were drawn by their BALD scores")
+    rest = np.setdiff1d(snapshot.candidates, rows[picks], assume_unique=True)
+    drawn, drawn_scores = power_sample(snapshot.compute, scorer, rest, 4 * size, 1.0, rng)
+    # Copies have the same score.
+    first = np.unique(np.concatenate([scores[picks], drawn_scores]), return_index=True)[1]
+    is_copy = ~np.isin(np.arange(len(drawn)) + len(picks), first)
+    kept = np.argsort(is_copy, kind="stable")[: size - len(picks)]
+    return np.concatenate([rows[picks], drawn[kept]]), np.concatenate([gains, drawn_scores[kept]])
+
+
+class _Configurations:
+    """Possible labels of the picks so far: the chance of each, and of each member given it."""
+
+    def __init__(self, like: Tensor, most: int, rng: np.random.Generator) -> None:
+        self._members, self._classes = like.shape
+        self._most = most
+        self._rng = rng
+        self._picked: list[Tensor] = []
+        self._posterior = like.new_full((1, self._members), 1 / self._members, dtype=torch.float64)
+        self._chances = self._posterior.new_ones(1)
+        self._sources: Tensor | None = None
+
+    @property
+    def saturated(self) -> bool:
+        left = self._chances @ entropy_of(self._posterior)
+        return bool(left <= _UNLEARNED_SHARE * math.log(self._members))
+
+    def observe(self, p: Tensor) -> None:
+        """Adds a pick, given its (members, classes)."""
+        self._picked.append(p.double() / p.double().sum(1, keepdim=True))
+        if self._sources is None and self._classes ** len(self._picked) <= self._most:
+            joint = (self._chances[:, None] * self._posterior)[:, None] * self._picked[-1].T
+            joint = joint.flatten(0, 1)[joint.sum(2).flatten() > 0]
+            self._chances = joint.sum(1)
+            self._posterior = joint / self._chances[:, None]
+            return
+        unseen = self._picked[-1:]
+        if self._sources is None:
+            each = -(-self._most // self._members)
+            self._sources = torch.arange(self._members, device=p.device).repeat(each)
+            self._posterior = self._posterior.new_ones(len(self._sources), self._members)
+            self._chances = self._chances.new_full((len(self._sources),), 1 / len(self._sources))
+            unseen = self._picked
+        for pick in unseen:
+            draws = torch.from_numpy(self._rng.random((len(self._sources), 1))).to(p.device)
+            labels = (pick.cumsum(1)[self._sources] <= draws).sum(1).clamp_(max=self._classes - 1)
+            self._posterior *= pick.T[labels]
+            self._posterior /= self._posterior.sum(1, keepdim=True)
+
+    def gains(self, p: Tensor, snapshot: Snapshot) -> Floats:
+        # Sampling noise is far above float32's, which is several times faster.
+        dtype = torch.float64 if self._sources is None else torch.float32
+        posterior, chances = self._posterior.to(dtype), self._chances.to(dtype)
+        out = -entropy_of(p.double()).mean(1)
+        for tile in tiles(len(p), len(posterior) * self._classes, 1 << 19):
+            snapshot.compute.check()
+            predicted = p[tile].to(dtype).transpose(1, 2) @ posterior.T
+            logs = predicted.clamp(min=1e-30).log_()
+            out[tile] -= (logs.mul_(predicted).sum(1) * chances).sum(1)
+        return out.clamp_(min=0).cpu().numpy()

@@ -1,0 +1,72 @@
+"""Coleman et al. 2020, "Selection via Proxy": a cheap model stands in for the user's.
+
+Here it is logistic regression on the labeled embeddings, centred and scaled so that their units do
+not matter. It starts from the weights behind the last recorded batch, so dry runs and restarts do
+not change what it picks.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from shortlist_index import linear
+from shortlist_index.arrays import spread
+from shortlist_index.moments import total_variance
+from shortlist_index.points import Points
+from shortlist_server.strategies.snapshot import EXACT_ROWS, PROXY, Model, Snapshot
+
+_FRAME_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Weights:
+    classes: list[int | str]
+    values: NDArray[np.float32]
+    """(classes, dimensions + 1)"""
+
+
+def fit_proxy(snapshot: Snapshot, last: Weights | None) -> tuple[Model, Weights | None]:
+    """The model has no probabilities while there is no label to learn from."""
+    space, compute = snapshot.embeddings, snapshot.compute
+    rows = snapshot.labeled_with("embeddings", space)
+    if len(rows) > EXACT_ROWS:
+        snapshot.note(f"the proxy was fitted on {EXACT_ROWS:,} of the {len(rows):,} labels")
+    rows, labels = snapshot.labels_of(spread(rows, EXACT_ROWS))
+    sets = labels if snapshot.multilabel else [[label] for label in labels]
+    classes = sorted({name for names in sets for name in names})
+    if not classes:
+        return Model(PROXY), None
+
+    points, others = compute.take(space, rows), snapshot.candidates[space.has(snapshot.candidates)]
+    frame = Points.join([points, compute.take(space, spread(others, _FRAME_ROWS))])
+    origin = frame.vectors.median(0).values
+    # The median length, which an outlier cannot move; where most rows are equal, the mean.
+    scale = float(torch.linalg.vector_norm((frame.vectors - origin).double(), dim=1).median())
+    scale = scale or total_variance(frame) ** 0.5 or 1.0
+    if len(classes) == 1 and not snapshot.multilabel:
+        snapshot.note("the labels have one class, so the proxy is less sure the farther from them")
+        other = classes[0] + 1 if isinstance(classes[0], int) else classes[0] + "?"
+        centre = points.vectors.double().mean(0).float().cpu()
+        predictions = linear.Predictions(space, centre, scale, None, False)
+        return Model(PROXY, (classes[0], other), probabilities=predictions), None
+
+    place = {name: number for number, name in enumerate(classes)}
+    targets = np.zeros((len(rows), len(classes)), np.float32)
+    for row, names in enumerate(sets):
+        targets[row, [place[name] for name in names]] = 1
+    start = np.zeros((len(classes), space.width + 1), np.float32)
+    if last and last.values.shape[1] == start.shape[1]:
+        for name, values in zip(last.classes, last.values, strict=True):
+            if name in place:
+                start[place[name]] = values
+    given = (torch.from_numpy(array).to(compute.device) for array in (targets, start))
+    features = (points.vectors - origin) / scale
+    weights = linear.fit(
+        features, next(given), next(given), snapshot.multilabel, compute.check
+    ).cpu()
+    predictions = linear.Predictions(space, origin.cpu(), scale, weights, snapshot.multilabel)
+    return Model(PROXY, tuple(classes), probabilities=predictions), Weights(
+        classes, weights.numpy()
+    )

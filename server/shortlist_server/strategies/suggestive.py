@@ -1,0 +1,49 @@
+"""Yang et al. 2017, "Suggestive Annotation".
+
+Keeps the beta x batch most uncertain samples, by BALD for a committee and by margin otherwise.
+Among them it greedily maximises the sum, over the whole unlabeled pool, of the largest cosine to a
+pick. The score is a pick's gain. Departures: pending samples count as picks, and a large pool is
+represented by a random part of it.
+
+Cost: up to beta x batch x population similarities, a few times over.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from shortlist_index.kernels import cosine
+from shortlist_index.points import Points
+from shortlist_index.ranking import Ranked, Scorer
+from shortlist_server.strategies.base import bounded, strategy
+from shortlist_server.strategies.committee import bald_score
+from shortlist_server.strategies.covering import cover_rows
+from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
+from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_server.strategies.uncertainty import most_uncertain
+
+
+@dataclass(frozen=True)
+class Options(ScoreOptions):
+    beta: int = bounded(10, 1, 50)
+
+
+@strategy("suggestive", EMBEDDINGS, PROBABILITIES)
+def suggestive(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+    """Among the most uncertain samples, those that best represent the whole pool."""
+    scorer = None
+    if not options.score and snapshot.probabilities.members > 1:
+        scorer = Scorer(bald_score, snapshot.probabilities)
+    rows, scores = most_uncertain(snapshot, options, options.beta * size, scorer)
+    population = snapshot.sample(rng, "covered")
+    pending = snapshot.pending_points(snapshot.embeddings)
+    return cover_rows(
+        snapshot, rows, scores, population, None, pending, cosine, size, rng, _directions
+    )
+
+
+def _directions(points: Points) -> Points:
+    """Length 1. A zero vector gets an axis of its own, so that its cosine to any other is 0."""
+    lengths = torch.linalg.vector_norm(points.vectors.double(), dim=1, keepdim=True)
+    return Points(torch.cat([points.vectors / lengths.clamp(min=1e-300), lengths == 0], 1).float())
