@@ -1,8 +1,9 @@
 """What users pass (NumPy, torch, Arrow, pandas, lists) as NumPy or Arrow of the wire's types."""
 
 import functools
+import json
 import numbers
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -58,6 +59,20 @@ def as_text(value: Any, name: str) -> str:
     if not isinstance(value, str) or not value:
         raise InvalidInput(f"{name} is {value!r}; expected a string that is not empty.")
     return value
+
+
+def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
+    """A strategy's options from text such as "beta=20". What is not JSON is a string."""
+    options = {}
+    for pair in pairs:
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InvalidInput(f"the option {pair!r} has no value; expected NAME=VALUE.")
+        try:
+            options[name] = json.loads(value.lower() if value in ("True", "False") else value)
+        except ValueError:
+            options[name] = value
+    return options
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:

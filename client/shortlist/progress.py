@@ -13,15 +13,20 @@ def _on_terminal() -> bool:
 
 
 @contextmanager
-def progress(what: str, rows: int | None) -> Iterator[Callable[[int], object]]:
-    """Yields a function to call with each number of rows done."""
+def progress(what: str, total: int | None, unit: str = "rows") -> Iterator[Callable[[int], object]]:
+    """Yields a function to call with each number done."""
     if not _on_terminal():
         yield lambda done: None
         return
     from tqdm import tqdm
 
     with tqdm(
-        desc=what, total=rows, unit=" rows", unit_scale=True, leave=False, delay=_DELAY_SECONDS
+        desc=what,
+        total=total,
+        unit=f" {unit}",
+        unit_scale=unit == "rows",
+        leave=False,
+        delay=_DELAY_SECONDS,
     ) as bar:
         yield bar.update
 

@@ -33,3 +33,11 @@ def spread(rows: Ints, count: int) -> Ints:
     if len(rows) <= count:
         return rows
     return rows[np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))]
+
+
+def places_within(groups: Ints) -> Ints:
+    """For each entry, how many before it are in the same group."""
+    order = np.argsort(groups, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return places

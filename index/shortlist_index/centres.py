@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import spread, tiles
+from shortlist_index.arrays import places_within, spread, tiles
 from shortlist_index.device import has_fast_bfloat16
 from shortlist_index.flat import FaissGauge
 from shortlist_index.gauges import Gauge, TorchGauge
@@ -146,10 +146,7 @@ class Centres:
         if start not in self._copies:
             flat = torch.cat(self.points[start:].factors, 1).cpu().numpy()
             kinds = np.unique(flat.view(f"V{flat[0].nbytes}")[:, 0], return_inverse=True)[1]
-            order = np.argsort(kinds, kind="stable")
-            copies = np.empty_like(order)
-            copies[order] = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
-            self._copies[start] = torch.from_numpy(copies).to(self.points.device)
+            self._copies[start] = torch.from_numpy(places_within(kinds)).to(self.points.device)
         return self._copies[start]
 
 

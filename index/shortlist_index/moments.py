@@ -1,5 +1,7 @@
 """The mean of some rows, and each row's distance from it. Derived gradients are never built."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,6 +22,13 @@ def farthest_from_mean(compute: Compute, space: Space, rows: Ints, count: int) -
 def total_variance(points: Points) -> float:
     """The mean distance from the mean."""
     return float(points.vectors.double().var(0, correction=0).sum())
+
+
+def typical_radius(points: Points) -> float:
+    """The median Euclidean distance from the median, which an outlier cannot move. Never 0."""
+    offsets = (points.vectors - points.vectors.median(0).values).double()
+    radius = float(torch.linalg.vector_norm(offsets, dim=1).median())
+    return radius or math.sqrt(total_variance(points)) or 1.0
 
 
 def _factors(part: Part[Space], tile: slice) -> tuple[Tensor, Tensor]:

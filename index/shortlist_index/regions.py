@@ -46,10 +46,11 @@ class Regions:
             out[tile] = self.of_points(self._compute.take(self._space, rows[tile]))
         return out
 
-    def shares(self, total: int) -> Iterator[tuple[int, Ints, int]]:
+    def shares(self, total: int, least: int = 0) -> Iterator[tuple[int, Ints, int]]:
         """Each region's number, the positions of its rows, and its share of `total` by weight."""
         weights, caps = (np.bincount(self._region, w, REGIONS) for w in (self._weights, None))
-        shares = apportion(total, weights.astype(np.float64), caps)
+        given = np.minimum(caps, least)
+        shares = given + apportion(total - given.sum(), weights.astype(np.float64), caps - given)
         for number in np.flatnonzero(shares).tolist():
             yield number, np.flatnonzero(self._region == number), int(shares[number])
 

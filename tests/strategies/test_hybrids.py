@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shortlist
-from shortlist_server.strategies import covering, probabilistic_al, snapshot
+from shortlist_server.strategies import covering, probabilistic_al, suggestive
 from support import data, reference
 
 X, P = data.vectors("normal", 600, 5), data.probabilities(600, 4)
@@ -31,8 +31,8 @@ def test_suggestive_covers_the_whole_pool_from_the_most_uncertain(any_pool, unce
 
 
 def test_large_pools_and_batches_say_what_they_left_out(new_sharded_pool, monkeypatch):
-    monkeypatch.setattr(snapshot.Snapshot.sample, "__defaults__", (0, 100))
-    monkeypatch.setattr(snapshot, "_SAMPLE_ROWS", 300)
+    monkeypatch.setattr(suggestive, "EXACT_ROWS", 100)
+    monkeypatch.setattr(suggestive, "_SAMPLE_ROWS", 300)
     monkeypatch.setattr(covering, "_MOST_CANDIDATES", 200)
     monkeypatch.setattr(probabilistic_al, "EXACT_ROWS", 100)
     pool = data.fill(new_sharded_pool(), X, P)

@@ -18,7 +18,7 @@ from shortlist_index.representatives import needs_regions, representatives
 from shortlist_server.strategies.base import bounded, strategy
 from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
 from shortlist_server.strategies.snapshot import Snapshot
-from shortlist_server.strategies.uncertainty import most_uncertain
+from shortlist_server.strategies.uncertainty import as_weights, most_uncertain
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,8 @@ def diverse_kmeans(
 ) -> Ranked:
     """One sample from each cluster of the most uncertain ones."""
     rows, scores = most_uncertain(snapshot, options, options.beta * size)
-    weights = scores - min(0, scores.min())  # a pushed score may be negative
     pending = snapshot.pending_points(snapshot.embeddings)
-    places = stand_ins(
-        snapshot, rows, weights if weights.any() else weights + 1, size, pending, rng
-    )
+    places = stand_ins(snapshot, rows, as_weights(scores), size, pending, rng)
     places = places[largest(scores[places], size)]
     return rows[places], options.signed(scores[places])
 

@@ -42,9 +42,7 @@ def probabilistic_al(
     """The largest expected gain in accuracy, given how many labels are already nearby."""
     compute, space, rows = snapshot.compute, snapshot.embeddings, snapshot.candidates
     labeled = snapshot.labeled_with("embeddings", space)
-    everyone = np.sort(
-        np.concatenate([rows, labeled, snapshot.pending[space.has(snapshot.pending)]])
-    )
+    everyone = np.sort(np.concatenate([rows, labeled, snapshot.pending_with(space)]))
     pool = compute.take(space, spread(everyone, _POOL_SAMPLE))
     if len(pool) < len(everyone) and (options.density or options.gamma is None):
         snapshot.note(f"the pool's spread and density were measured on {len(pool):,} samples")

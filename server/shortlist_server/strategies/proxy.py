@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from shortlist_index import linear
 from shortlist_index.arrays import spread
-from shortlist_index.moments import total_variance
+from shortlist_index.moments import typical_radius
 from shortlist_index.points import Points
 from shortlist_server.strategies.snapshot import EXACT_ROWS, PROXY, Model, Snapshot
 
@@ -41,10 +41,7 @@ def fit_proxy(snapshot: Snapshot, last: Weights | None) -> tuple[Model, Weights 
 
     points, others = compute.take(space, rows), snapshot.candidates[space.has(snapshot.candidates)]
     frame = Points.join([points, compute.take(space, spread(others, _FRAME_ROWS))])
-    origin = frame.vectors.median(0).values
-    # The median length, which an outlier cannot move; where most rows are equal, the mean.
-    scale = float(torch.linalg.vector_norm((frame.vectors - origin).double(), dim=1).median())
-    scale = scale or total_variance(frame) ** 0.5 or 1.0
+    origin, scale = frame.vectors.median(0).values, typical_radius(frame)
     if len(classes) == 1 and not snapshot.multilabel:
         snapshot.note("the labels have one class, so the proxy is less sure the farther from them")
         other = classes[0] + 1 if isinstance(classes[0], int) else classes[0] + "?"

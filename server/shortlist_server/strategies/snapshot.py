@@ -17,7 +17,6 @@ from shortlist_index.votes import Votes
 PROXY = "proxy"
 EXACT_ROWS = 100_000
 """Up to this many rows, no strategy of quadratic cost samples or shortlists them."""
-_SAMPLE_ROWS = 20_000
 _PUSH_PROBABILITIES = (
     'Push them with push(ids, model=NAME, probabilities=...), or pass model="proxy" to have the '
     "server fit a classifier on the labeled embeddings."
@@ -109,18 +108,19 @@ class Snapshot:
             )
         return rows
 
-    def sample(
-        self, rng: np.random.Generator, purpose: str, least: int = 0, above: int = EXACT_ROWS
-    ) -> Ints:
-        """The candidates, or at least `least` random ones if there are more than `above`."""
-        rows, count = self.candidates, max(least, _SAMPLE_ROWS)
-        if len(rows) <= max(above, count):
+    def sample(self, rng: np.random.Generator, count: int) -> Ints:
+        """The candidates, or `count` random ones if there are more."""
+        rows = self.candidates
+        if len(rows) <= count:
             return rows
-        self.note(f"a random {count:,} of the {len(rows):,} candidates were {purpose}")
+        self.note(f"a random {count:,} of the {len(rows):,} candidates stood for them all")
         return np.sort(rng.choice(rows, count, replace=False))
 
+    def pending_with(self, space: Space) -> Ints:
+        return self._having(self.pending, "pending", "vectors", [space])
+
     def pending_points(self, space: Space) -> Points:
-        return self.compute.take(space, self._having(self.pending, "pending", "vectors", [space]))
+        return self.compute.take(space, self.pending_with(space))
 
     def covered_points(self, space: Space, what: str = "embeddings") -> Points:
         """The labeled and the pending samples, which a new batch should not resemble."""

@@ -20,8 +20,10 @@ from shortlist_server.strategies.base import bounded, strategy
 from shortlist_server.strategies.committee import bald_score
 from shortlist_server.strategies.covering import cover_rows
 from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
-from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_server.strategies.snapshot import EXACT_ROWS, Snapshot
 from shortlist_server.strategies.uncertainty import most_uncertain
+
+_SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ def suggestive(snapshot: Snapshot, size: int, rng: np.random.Generator, options:
     if not options.score and snapshot.probabilities.members > 1:
         scorer = Scorer(bald_score, snapshot.probabilities)
     rows, scores = most_uncertain(snapshot, options, options.beta * size, scorer)
-    population = snapshot.sample(rng, "covered")
+    population = snapshot.candidates
+    if len(population) > EXACT_ROWS:
+        population = snapshot.sample(rng, _SAMPLE_ROWS)
     pending = snapshot.pending_points(snapshot.embeddings)
     return cover_rows(
         snapshot, rows, scores, population, None, pending, cosine, size, rng, _directions

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Ints
+from shortlist_index.arrays import Floats, Ints
 from shortlist_index.ranking import Ranked, Scorer, top
 from shortlist_index.spaces import Probabilities
 from shortlist_server.strategies.base import strategy
@@ -33,8 +33,12 @@ def least_confidence_score(source: Probabilities, rows: Ints, device: torch.devi
 
 
 def margin_score(source: Probabilities, rows: Ints, device: torch.device) -> Tensor:
-    p = source.mean(rows, device)
-    if source.multilabel:
+    return margin_of(source.mean(rows, device), source.multilabel)
+
+
+def margin_of(p: Tensor, multilabel: bool) -> Tensor:
+    """Spoils `p`."""
+    if multilabel:
         return 1 - (2 * p.double() - 1).abs().mean(1)
     first, place = p.max(1, keepdim=True)
     return 1 - (first[:, 0].double() - p.scatter_(1, place, 0).amax(1))
@@ -44,13 +48,24 @@ def entropy_score(source: Probabilities, rows: Ints, device: torch.device) -> Te
     return entropy_of(as_problems(source.mean(rows, device).double(), source.multilabel)).mean(1)
 
 
+def uncertainty_of(snapshot: Snapshot, options: ScoreOptions) -> Scorer:
+    """A hybrid's uncertainty: the pushed score if one is named, or else the margin score."""
+    if options.score:
+        return options.pushed.find(snapshot)
+    return Scorer(margin_score, snapshot.probabilities)
+
+
+def as_weights(scores: Floats) -> Floats:
+    """From 0 to 1, and not all 0. A pushed score may be negative."""
+    weights = scores - min(0, scores.min())
+    return weights / weights.max() if weights.any() else weights + 1
+
+
 def most_uncertain(
     snapshot: Snapshot, options: ScoreOptions, count: int, scorer: Scorer | None = None
 ) -> Ranked:
-    """A hybrid's shortlist, in ascending rows: by the pushed score, else `scorer`, else margin."""
-    if options.score:
-        scorer = options.pushed.find(snapshot)
-    scorer = scorer or Scorer(margin_score, snapshot.probabilities)
+    """A hybrid's shortlist, in ascending rows."""
+    scorer = scorer or uncertainty_of(snapshot, options)
     rows, scores = top(snapshot.compute, scorer, snapshot.candidates, count)
     return np.sort(rows), scores[np.argsort(rows)]
 

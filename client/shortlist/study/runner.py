@@ -1,0 +1,214 @@
+"""Shares a study's runs among the cores, and keeps each as it ends."""
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import as_completed
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import joblib
+import loky
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import shortlist
+from shortlist import InvalidInput
+from shortlist.inputs import as_array, as_integer, as_labels, parse_options, user_call
+from shortlist.progress import progress
+from shortlist.study.classifiers import BY_NAME, Array
+from shortlist.study.plots import plot_curves
+from shortlist.study.protocol import Choice, Selector, Split, simulate, splits
+from shortlist.study.summary import BASELINE, as_markdown, summarise
+
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+@dataclass(frozen=True)
+class Study:
+    results: pa.Table
+    """`classifier`, `strategy`, `repeat`, `fold`, `labels` and `accuracy`, for each round of each
+    run.
+    """
+    summary: pa.Table
+    plots: list[Path]
+
+    def __str__(self) -> str:
+        return as_markdown(self.summary)
+
+
+@user_call
+def run_study(
+    x: Any,
+    y: Any,
+    out: str | os.PathLike[str],
+    *,
+    strategies: Sequence[str] | Mapping[str, str | Selector] = ("auto", "margin"),
+    classifiers: Sequence[Any] | Mapping[str, Any] = ("logistic",),
+    rounds: int = 10,
+    size: int = 20,
+    test: tuple[Any, Any] | None = None,
+    folds: int = 5,
+    repeats: int = 2,
+    random_repeats: int = 0,
+    stratify: bool = True,
+    seed: int = 0,
+    workers: int | None = None,
+) -> Study:
+    """Labels `size` samples a round from none, and writes results, plots and a table to `out`.
+
+    A strategy is a name, such as "cal" or "cal:neighbours=5", or under a name of your choice a
+    function of a `Round`. Random selection is always added, with `random_repeats` if that is more.
+    A classifier is "logistic", "parzen", "gaussian_process" or a scikit-learn estimator. Accuracy
+    is measured on `test`, which is (x, y), or else by repeated k-fold. Finished runs are kept in
+    `out` and reused.
+    """
+    for name, value, least in (
+        ("rounds", rounds, 1),
+        ("size", size, 1),
+        ("folds", folds, 2),
+        ("repeats", repeats, 1),
+        ("seed", seed, 0),
+        ("workers", workers or 1, 1),
+    ):
+        if as_integer(value, name) < least:
+            raise InvalidInput(f"{name} is {value}; expected {least} or more.")
+    x, y, test_rows = _dataset(x, y, test)
+    choices = {BASELINE: _choice(BASELINE)} | {
+        name: _choice(own) for name, own in _named(strategies).items()
+    }
+    estimators = _estimators(classifiers)
+    try:
+        every_split = list(
+            splits(y, max(repeats, random_repeats), folds, seed, stratify, test_rows)
+        )
+    except ValueError as error:
+        raise InvalidInput(
+            f"cannot make {folds} folds: {error} Use fewer, or no stratification."
+        ) from None
+    if rounds * size > (smallest := min(len(split.pool) for split in every_split)):
+        raise InvalidInput(
+            f"{rounds} rounds of {size} need more than the pool's {smallest:,} samples."
+        )
+
+    folder, data = Path(out), joblib.hash((x, y))
+    runs = {
+        (classifier, strategy, split.repeat, split.fold): (split, choice, estimator, rounds, size)
+        for classifier, estimator in estimators.items()
+        for split in every_split
+        for strategy, choice in choices.items()
+        if split.repeat < repeats or strategy == BASELINE
+    }
+    files = {key: folder / "runs" / f"{_digest(data, *run)}.json" for key, run in runs.items()}
+    (folder / "runs").mkdir(parents=True, exist_ok=True)
+    _run_all(x, y, {file: runs[key] for key, file in files.items() if not file.exists()}, workers)
+
+    results = pa.Table.from_pylist(
+        [
+            dict(zip(("classifier", "strategy", "repeat", "fold"), key, strict=True))
+            | {"labels": step * size, "accuracy": accuracy}
+            for key, file in files.items()
+            for step, accuracy in enumerate(json.loads(file.read_text()), 1)
+        ]
+    )
+    study = Study(results, summarise(results), plot_curves(results, folder))
+    pq.write_table(results, folder / "results.parquet")
+    (folder / "summary.md").write_text(f"{study}\n", encoding="utf-8")
+    return study
+
+
+def _dataset(x: Any, y: Any, test: tuple[Any, Any] | None) -> tuple[Array, Array, int]:
+    """Any test rows come last, and the classes become 0, 1, ..."""
+    parts = [
+        (as_array(a, "x"), as_labels(b, "y")) for a, b in ([(x, y), test] if test else [(x, y)])
+    ]
+    for vectors, labels in parts:
+        if (
+            vectors.ndim != 2
+            or vectors.shape != (len(labels), parts[0][0].shape[-1])
+            or not len(labels)
+        ):
+            raise InvalidInput(
+                f"x has shape {vectors.shape} and y {len(labels):,} labels; "
+                "expected one row for each "
+                "label, of one size throughout."
+            )
+        if labels.null_count or labels.type != parts[0][1].type or pa.types.is_nested(labels.type):
+            raise InvalidInput("y must have one label for every row, all integers or all strings.")
+        if not np.isfinite(vectors).all():
+            raise InvalidInput(
+                f"x has NaN or infinity in row {np.isfinite(vectors).all(1).argmin():,}."
+            )
+    classes, codes = np.unique(
+        np.concatenate([b.to_numpy(False) for _, b in parts]), return_inverse=True
+    )
+    if len(classes) < 2:
+        raise InvalidInput("y has one class; expected two or more.")
+    return np.concatenate([a for a, _ in parts]), codes, len(parts[1][0]) if test else 0
+
+
+def _named(values: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
+    if isinstance(values, Mapping):
+        return values
+    listed = values if isinstance(values, list | tuple) else [values]
+    return {" ".join(str(value).split()): value for value in listed}
+
+
+def _estimators(classifiers: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
+    for own in _named(classifiers).values() or [None]:
+        if not (own in BY_NAME if isinstance(own, str) else hasattr(own, "get_params")):
+            raise InvalidInput(
+                f"classifier is {own!r}; expected an estimator or one of {', '.join(BY_NAME)}."
+            )
+    return _named(classifiers)
+
+
+def _choice(strategy: str | Selector) -> Choice:
+    if callable(strategy):
+        return strategy
+    name, _, listed = strategy.partition(":")
+    return name, parse_options(listed.split(",") if listed else [])
+
+
+def _digest(data: str, split: Split, choice: Choice, *rest: Any) -> str:
+    """Covers all that a run depends on, so that a changed study reuses only what still holds."""
+    code = cloudpickle.dumps(choice) if callable(choice) else choice
+    return str(joblib.hash((data, split, code, rest, version("shortlist"))))
+
+
+def _run_all(x: Array, y: Array, runs: Mapping[Path, tuple[Any, ...]], workers: int | None) -> None:
+    if not runs:
+        return
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        progress("study", len(runs), "runs") as advance,
+    ):
+        np.save(Path(scratch) / "x.npy", x)
+        executor = loky.ProcessPoolExecutor(
+            min(len(runs), workers or loky.cpu_count()), env=_ONE_THREAD
+        )
+        try:
+            futures = {executor.submit(_run, scratch, y, *run): file for file, run in runs.items()}
+            for future in as_completed(futures):
+                draft = futures[future].with_suffix(".new")
+                draft.write_text(json.dumps(future.result()))
+                draft.replace(futures[future])
+                advance(1)
+        finally:
+            executor.shutdown(kill_workers=True)
+
+
+@cache
+def _own_service(scratch: str) -> shortlist.Service:
+    """Each worker has a server of one thread, which ends with it."""
+    return shortlist.open(Path(scratch) / str(os.getpid()))
+
+
+def _run(scratch: str, y: Array, *run: Any) -> list[float]:
+    return simulate(_own_service(scratch), np.load(Path(scratch) / "x.npy", mmap_mode="r"), y, *run)
