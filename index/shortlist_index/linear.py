@@ -76,11 +76,6 @@ class Predictions:
         )
         return self.space.matrix.key | {digest}
 
-    def rows_since(self, key: frozenset[str]) -> Ints:
-        return self.space.matrix.rows_since(
-            key if self.key - key <= self.space.matrix.key else frozenset()
-        )
-
     def has(self, rows: Ints) -> Mask:
         return self.space.has(rows)
 

@@ -9,7 +9,7 @@ from shortlist_index.centres import Centres
 from shortlist_index.kmeans import kmeans
 from shortlist_index.points import Points
 from shortlist_index.shards import Compute
-from shortlist_index.spaces import AnySpace
+from shortlist_index.spaces import PointSource
 
 REGIONS = 16
 _SAMPLE_ROWS = 128 * REGIONS
@@ -19,7 +19,7 @@ class Regions:
     def __init__(
         self,
         compute: Compute,
-        space: AnySpace,
+        space: PointSource,
         rows: Ints,
         weights: Floats,
         rng: np.random.Generator,
@@ -30,10 +30,10 @@ class Regions:
         self._centres: Centres | None = Centres(
             kmeans(compute, held, weights[sample], REGIONS, held[:0], rng)
         )
-        self._region = self.of_rows(rows)
-        if np.bincount(self._region).max() > 0.9 * len(rows):  # equal rows cannot be told apart
+        self.region = self.of_rows(rows)
+        if np.bincount(self.region).max() > 0.9 * len(rows):  # equal rows cannot be told apart
             self._centres = None
-            self._region = self.of_rows(rows)
+            self.region = self.of_rows(rows)
 
     def of_points(self, points: Points) -> Ints:
         if self._centres is None:
@@ -48,11 +48,11 @@ class Regions:
 
     def shares(self, total: int, least: int = 0) -> Iterator[tuple[int, Ints, int]]:
         """Each region's number, the positions of its rows, and its share of `total` by weight."""
-        weights, caps = (np.bincount(self._region, w, REGIONS) for w in (self._weights, None))
+        weights, caps = (np.bincount(self.region, w, REGIONS) for w in (self._weights, None))
         given = np.minimum(caps, least)
         shares = given + apportion(total - given.sum(), weights.astype(np.float64), caps - given)
         for number in np.flatnonzero(shares).tolist():
-            yield number, np.flatnonzero(self._region == number), int(shares[number])
+            yield number, np.flatnonzero(self.region == number), int(shares[number])
 
 
 def apportion(total: int, weights: Floats, caps: Ints) -> Ints:

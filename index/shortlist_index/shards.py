@@ -19,7 +19,7 @@ from torch import Tensor
 from shortlist_index.arrays import TILE_NUMBERS, Floats, Ints, tiles
 from shortlist_index.cache import Cache
 from shortlist_index.points import Points
-from shortlist_index.spaces import AnySpace
+from shortlist_index.spaces import PointSource
 
 Source = TypeVar("Source")
 Result = TypeVar("Result")
@@ -136,7 +136,7 @@ class Compute:
                 opened.callback(shard.close, number)
             yield Job(self, number)
 
-    def take(self, space: AnySpace, rows: Ints) -> Points:
+    def take(self, space: PointSource, rows: Ints) -> Points:
         """Gathers a few rows, in the order given."""
         distinct, places = np.unique(rows, return_inverse=True)
         with self.job(distinct, space) as job:
@@ -182,7 +182,7 @@ class Job(Generic[Source]):
         return [result() for result in running]
 
 
-def _points(part: Part[AnySpace]) -> Points:
+def _points(part: Part[PointSource]) -> Points:
     return part.source.points(part.rows, part.device)
 
 

@@ -23,13 +23,17 @@ class Matrix(Protocol):
     def key(self) -> frozenset[str]:
         """The pieces that it is made of. Equal keys mean equal contents."""
 
-    def rows_since(self, key: frozenset[str]) -> Ints:
-        """The rows that a matrix of that key may have lacked, or held otherwise."""
-
     def has(self, rows: Ints) -> Mask: ...
 
     def take(self, rows: Ints) -> NDArray[Any]:
         """A fresh array."""
+
+
+class StoredMatrix(Matrix, Protocol):
+    """One that writes extend, so that an index of it can outlive them."""
+
+    def rows_since(self, key: frozenset[str]) -> Ints:
+        """The rows that a matrix of that key may have lacked, or held otherwise."""
 
 
 def load(matrix: Matrix, rows: Ints, device: torch.device) -> Tensor:
@@ -93,6 +97,13 @@ class Probabilities:
         return mean.scatter_add_(1, mean.argmax(1, keepdim=True), mean.new_full((len(mean), 1), -1))
 
 
+class PointSource(Protocol):
+    @property
+    def width(self) -> int: ...
+
+    def points(self, rows: Ints, device: torch.device) -> Points: ...
+
+
 @dataclass(frozen=True)
 class Magnitudes:
     """One stored number for each row, in place of the residuals of its probabilities."""
@@ -115,7 +126,7 @@ class Magnitudes:
 class Space:
     """Embeddings or, with `probabilities`, the last layer's gradients, which are never built."""
 
-    matrix: Matrix
+    matrix: StoredMatrix
     stored_lengths: Matrix
     """One column: each row's Euclidean length."""
     unit: bool = False

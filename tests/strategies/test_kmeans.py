@@ -12,9 +12,11 @@ def blobs(count, each, offset=0):
 
 
 @pytest.mark.parametrize("offset", [0, 1e5])
-def test_auto_without_a_model_takes_the_middle_of_each_cluster(any_pool, offset):
+def test_diverse_kmeans_takes_the_middle_of_each_cluster(any_pool, offset):
     x, group = blobs(6, 50, offset)
-    batch = data.fill(any_pool(), x).select(6, seed=0)
+    batch = data.fill(any_pool(), x, np.full((300, 2), 0.5)).select(
+        6, "diverse_kmeans", beta=50, seed=0
+    )
     means = np.array([np.float64(x[group == number]).mean(0) for number in range(6)])
     assert set(batch.ids) == set(reference.neighbours(means, x, 1)[:, 0])
 

@@ -38,9 +38,6 @@ class Predicted:
     def key(self) -> frozenset[str]:
         return self.column.key
 
-    def rows_since(self, key: frozenset[str]) -> Ints:
-        return self.column.rows_since(key)
-
     def has(self, rows: Ints) -> Mask:
         return self.column.has(rows)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shortlist.errors import InvalidInput, MissingInput
+from shortlist.errors import InvalidInput
 from shortlist.wire import limits
 from shortlist_index.arrays import Ints
 from shortlist_server.pools import checks
@@ -44,7 +44,7 @@ def take_snapshot(
     labels_changed_at, newest = pool.marks.labels_changed_at(), list(contents.models)[-1:]
 
     def view(name: str) -> Model:
-        return _model(contents.model(name), pool.multilabel, labels_changed_at)
+        return _model(pool, contents.model(name), labels_changed_at)
 
     def labels_of(rows: Ints) -> tuple[Ints, list[Any]]:
         labels = pool.marks.details(rows).labels  # some may have been removed since `contents`
@@ -53,10 +53,7 @@ def take_snapshot(
 
     def proxy(snapshot: Snapshot) -> Model:
         last = pool.batches.proxy()
-        try:
-            model, weights = fit_proxy(snapshot, Weights(*last) if last else None)
-        except MissingInput as error:
-            raise MissingInput(f"the proxy needs {error}") from None
+        model, weights = fit_proxy(snapshot, Weights(*last) if last else None)
         snapshot.proxy_weights = (weights.classes, weights.values) if weights else None
         return model
 
@@ -67,6 +64,7 @@ def take_snapshot(
         contents.rows_in(State.PENDING),
         _vectors(contents.samples, EMBEDDINGS),
         [view(name) for name in names or newest if name != PROXY],
+        bool(names),
         pool.cosine,
         pool.multilabel,
         labels_of,
@@ -80,18 +78,19 @@ def take_snapshot(
     return snapshot
 
 
-def _model(model: manifest.Model, multilabel: bool, labels_changed_at: float) -> Model:
+def _model(pool: Pool, model: manifest.Model, labels_changed_at: float) -> Model:
     predicted = model.stack.columns.get(PREDICTED)
     return Model(
         model.name,
         model.classes,
         model.members or 1,
         model.stack.columns.get(PROBABILITIES),
-        Predicted(predicted, model.members or 1, multilabel) if predicted else None,
+        Predicted(predicted, model.members or 1, pool.multilabel) if predicted else None,
         _vectors(model.stack, EMBEDDINGS),
         _vectors(model.stack, GRADIENTS),
         model.stack.named(SCORES),
         model.pushed_at < labels_changed_at,
+        lambda: pool.marks.handed_out_and_labeled_since(model.pushed_at),
     )
 
 

@@ -96,6 +96,10 @@ class Marks:
     def labels_changed_at(self) -> float:
         return float(self._ledger.value("SELECT labeled_at FROM pools WHERE id = ?", self._pool))
 
+    def handed_out_and_labeled_since(self, moment: float) -> int:
+        sql = "SELECT count(batch) FROM marks WHERE pool = ? AND labeled_at > ?"
+        return int(self._ledger.value(sql, self._pool, moment))
+
     def hand_out(self, rows: Ints, batch: int, expires_at: float | None) -> None:
         self._set(rows, State.PENDING, batch=batch, refunded=0, expires_at=expires_at)
         self._charge(len(rows))

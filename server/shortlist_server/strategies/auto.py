@@ -1,43 +1,48 @@
-"""The default: one rule for whatever the pool has."""
+"""The default: one rule for whatever the pool has. docs/strategies.md states it for users."""
+
+from typing import Any
 
 import numpy as np
 
 from shortlist_index.ranking import Ranked
 from shortlist_server.strategies.base import NoOptions, Strategy, strategy
-from shortlist_server.strategies.diverse_kmeans import diverse_kmeans, stand_ins
-from shortlist_server.strategies.needs import EMBEDDINGS
+from shortlist_server.strategies.doubt import doubt_coverage, plain_coverage, varies
 from shortlist_server.strategies.random import random
-from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_server.strategies.snapshot import PROXY, Snapshot
 from shortlist_server.strategies.uncertainty import margin
 
-_LEAST_SAMPLE, _SAMPLE_PER_PICK = 20_000, 20
+_STALE_SHARE = 1 / 3
 
 
 @strategy("auto")
 def auto(snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions) -> Ranked:
-    """diverse_kmeans with a model, and k-means representatives without one."""
-    chosen, reason = _choose(snapshot)
-    snapshot.note(f"auto chose {chosen.name}: {reason}")
-    return chosen.select(snapshot, size, rng, chosen.parse({}))
+    """Covers the samples that the model is unsure of, or the whole pool while there is no model."""
+    if not snapshot.has_embeddings:
+        chosen: Strategy[Any] = margin if snapshot.has_probabilities else random
+        snapshot.note(f"auto chose {chosen.name}, since there are no embeddings")
+        return chosen.select(snapshot, size, rng, chosen.parse({}))
+
+    if reason := _why_a_proxy(snapshot):
+        snapshot.use_proxy()
+        snapshot.note(f"auto fitted a proxy on the labels, since {reason}")
+    if snapshot.has_probabilities and varies(snapshot):
+        snapshot.note("auto chose to cover the samples that the model is least sure of")
+        return doubt_coverage.select(snapshot, size, rng, options)
+    snapshot.note("auto chose to cover the pool, since no model tells its samples apart yet")
+    return plain_coverage.select(snapshot, size, rng, options)
 
 
-def _choose(snapshot: Snapshot) -> tuple[Strategy, str]:  # type: ignore[type-arg]
-    if snapshot.has_embeddings and snapshot.has_probabilities:
-        return diverse_kmeans, "there are embeddings and probabilities"
-    if snapshot.has_embeddings:
-        return _representatives, "there are embeddings but no probabilities"
-    if snapshot.has_probabilities:
-        return margin, "there are probabilities but no embeddings"
-    return random, "there are neither embeddings nor probabilities"
-
-
-@strategy("k-means representatives", EMBEDDINGS)
-def _representatives(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions
-) -> Ranked:
-    rows, most = snapshot.candidates, max(_LEAST_SAMPLE, _SAMPLE_PER_PICK * size)
-    if len(rows) > most:
-        snapshot.note(f"clustered a random {most:,} of the {len(rows):,} candidates")
-        rows = np.sort(rng.choice(rows, most, replace=False))
-    covered = snapshot.covered_points(snapshot.embeddings)
-    return rows[stand_ins(snapshot, rows, np.ones(len(rows)), size, covered, rng)], np.zeros(size)
+def _why_a_proxy(snapshot: Snapshot) -> str | None:
+    labeled = int(snapshot.embeddings.has(snapshot.labeled).sum())
+    if not labeled or any(model.name == PROXY for model in snapshot.models):
+        return None
+    if not snapshot.has_probabilities:
+        return "no model has probabilities"
+    if snapshot.models_were_named:
+        return None
+    model = snapshot.models[-1]
+    if len(model.classes) < 2 and not snapshot.multilabel:
+        return f"model {model.name!r} knows one class"
+    if (unseen := model.labels_since()) > _STALE_SHARE * labeled:
+        return f"{unseen:,} of the {labeled:,} came from batches after model {model.name!r}"
+    return None

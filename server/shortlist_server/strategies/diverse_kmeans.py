@@ -11,8 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortlist_index.arrays import Floats, Ints, largest
-from shortlist_index.points import Points
+from shortlist_index.arrays import largest
 from shortlist_index.ranking import Ranked
 from shortlist_index.representatives import needs_regions, representatives
 from shortlist_server.strategies.base import bounded, strategy
@@ -32,22 +31,10 @@ def diverse_kmeans(
 ) -> Ranked:
     """One sample from each cluster of the most uncertain ones."""
     rows, scores = most_uncertain(snapshot, options, options.beta * size)
-    pending = snapshot.pending_points(snapshot.embeddings)
-    places = stand_ins(snapshot, rows, as_weights(scores), size, pending, rng)
-    places = places[largest(scores[places], size)]
-    return rows[places], options.signed(scores[places])
-
-
-def stand_ins(
-    snapshot: Snapshot,
-    rows: Ints,
-    weights: Floats,
-    size: int,
-    fixed: Points,
-    rng: np.random.Generator,
-) -> Ints:
-    """Ascending positions in `rows` of k-means representatives."""
     space = snapshot.embeddings
     if size < len(rows) and needs_regions(size, len(rows), space.width):
         snapshot.note("a batch this large is clustered one region at a time")
-    return np.sort(representatives(snapshot.compute, space, rows, weights, size, fixed, rng))
+    weights, pending = as_weights(scores), snapshot.pending_points(space)
+    places = np.sort(representatives(snapshot.compute, space, rows, weights, size, pending, rng))
+    places = places[largest(scores[places], size)]
+    return rows[places], options.signed(scores[places])

@@ -88,7 +88,7 @@ def _herd(
     priority = rng.random(len(rows)) if weights is None else weights
     covered = snapshot.covered_points(space)
     return cover_rows(
-        snapshot, rows, priority, rows, weights, covered, gaussian(sigma**2), size, rng
+        snapshot, space, (rows, priority), (rows, weights), covered, gaussian(sigma**2), size, rng
     )
 
 

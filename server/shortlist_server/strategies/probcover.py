@@ -43,7 +43,14 @@ def probcover(snapshot: Snapshot, size: int, rng: np.random.Generator, options: 
         snapshot.note(f"the radius is {radius:.4g}, from {classes} clusters")
     covered = snapshot.covered_points(snapshot.embeddings)
     return cover_rows(
-        snapshot, rows, rng.random(len(rows)), rows, None, covered, Ball(radius**2), size, rng
+        snapshot,
+        snapshot.embeddings,
+        (rows, rng.random(len(rows))),
+        (rows, None),
+        covered,
+        Ball(radius**2),
+        size,
+        rng,
     )
 
 

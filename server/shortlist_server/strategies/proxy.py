@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from shortlist.errors import MissingInput
 from shortlist_index import linear
 from shortlist_index.arrays import spread
 from shortlist_index.moments import typical_radius
@@ -29,6 +30,8 @@ class Weights:
 
 def fit_proxy(snapshot: Snapshot, last: Weights | None) -> tuple[Model, Weights | None]:
     """The model has no probabilities while there is no label to learn from."""
+    if not snapshot.has_embeddings:
+        raise MissingInput("the proxy needs embeddings. Pass them to add(ids, embeddings).")
     space, compute = snapshot.embeddings, snapshot.compute
     rows = snapshot.labeled_with("embeddings", space)
     if len(rows) > EXACT_ROWS:

@@ -11,7 +11,7 @@ from shortlist.errors import InvalidInput, MissingInput
 from shortlist_index.arrays import Ints, Mask
 from shortlist_index.points import Points
 from shortlist_index.shards import Compute
-from shortlist_index.spaces import Matrix, Member, Probabilities, Space
+from shortlist_index.spaces import Matrix, Member, Probabilities, Space, StoredMatrix
 from shortlist_index.votes import Votes
 
 PROXY = "proxy"
@@ -43,7 +43,7 @@ class Predictions(Matrix, Protocol):
 
 @dataclass(frozen=True)
 class Vectors:
-    matrix: Matrix
+    matrix: StoredMatrix
     lengths: Matrix
 
 
@@ -58,6 +58,8 @@ class Model:
     gradients: Vectors | None = None
     scores: Mapping[str, Matrix] = field(default_factory=dict)
     older_than_labels: bool = False
+    labels_since: Callable[[], int] = int
+    """How many samples that a batch handed out were labeled after it was pushed."""
 
 
 @dataclass
@@ -71,6 +73,7 @@ class Snapshot:
     pool_embeddings: Vectors | None
     models: Sequence[Model]
     """Those asked for, or else the newest, if there is one."""
+    models_were_named: bool
     cosine: bool
     multilabel: bool
     labels_of: Callable[[Ints], tuple[Ints, list[Any]]]
@@ -86,6 +89,12 @@ class Snapshot:
         if text not in self.notes:
             self.notes.append(text)
 
+    def use_proxy(self) -> None:
+        """Puts a proxy in the models' place. It learns on the embeddings that they would use."""
+        self.models = [self.fit_proxy(self)]
+        for derived in ("classes", "probabilities"):
+            self.__dict__.pop(derived, None)
+
     def require(self, strategy: str, needs: Sequence[Need]) -> None:
         """Leaves out the candidates that lack any of `needs`."""
         for need in needs:
@@ -99,7 +108,7 @@ class Snapshot:
 
     def labeled_with(self, what: str, *inputs: Input) -> Ints:
         """The labeled rows that have these inputs. Refuses if there are labels but none has."""
-        rows = self._having(self.labeled, "labeled", what, inputs)
+        rows = self.having(self.labeled, "labeled", what, inputs)
         if len(self.labeled) and not len(rows):
             raise MissingInput(
                 f"none of the {len(self.labeled):,} labeled samples has {what}, which this "
@@ -117,7 +126,7 @@ class Snapshot:
         return np.sort(rng.choice(rows, count, replace=False))
 
     def pending_with(self, space: Space) -> Ints:
-        return self._having(self.pending, "pending", "vectors", [space])
+        return self.having(self.pending, "pending", "vectors", [space])
 
     def pending_points(self, space: Space) -> Points:
         return self.compute.take(space, self.pending_with(space))
@@ -200,7 +209,7 @@ class Snapshot:
         columns = tuple(place[name] for name in (predicted or model).classes)
         return Member(matrix, self.read(model).members, columns)
 
-    def _having(self, rows: Ints, state: str, what: str, inputs: Sequence[Input]) -> Ints:
+    def having(self, rows: Ints, state: str, what: str, inputs: Sequence[Input]) -> Ints:
         has = np.all([source.has(rows) for source in inputs], axis=0)
         if not has.all():
             self.note(f"{(~has).sum():,} {state} samples have no {what} and were not counted")

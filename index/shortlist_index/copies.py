@@ -1,0 +1,44 @@
+"""Finds rows that are copies, or nearly, by the cell of a fine grid that each falls in."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortlist_index.arrays import Ints, spread
+from shortlist_index.centres import origin_of
+from shortlist_index.shards import Compute, Part
+from shortlist_index.spaces import Space
+
+_AXES = 8
+_CELL = 0.05
+"""As a share of the radius that holds nine tenths of the rows."""
+
+
+def first_copies(compute: Compute, space: Space, rows: Ints, among: Ints) -> Ints:
+    """Ascending positions of the `rows`, in any order, that no earlier one is a copy of.
+
+    The ascending rows `among` give the scale.
+    """
+    sample = compute.take(space, spread(among, 512))
+    origin = origin_of(sample)
+    radius = float(
+        torch.linalg.vector_norm((sample.vectors - origin).double(), dim=1).quantile(0.9)
+    )
+    rng = np.random.default_rng(0)
+    axes = torch.from_numpy(rng.standard_normal((space.width, _AXES)) / (_CELL * (radius or 1)))
+    order, cells = np.argsort(rows), np.empty(len(rows), np.int64)
+    with compute.job(rows[order], space) as job:
+        cells[order] = np.concatenate(
+            job.sweep(_cells, origin, axes, rng.integers(1 << 62, size=_AXES))
+        )
+    return np.sort(np.unique(cells, return_index=True)[1])
+
+
+def _cells(part: Part[Space], origin: Tensor, axes: Tensor, mixers: Ints) -> Ints:
+    out = np.empty(len(part.rows), np.int64)
+    for tile in part.tiles(len(out), part.source.width):
+        offsets = part.source.points(part.rows[tile], part.device).vectors.sub_(
+            origin.to(part.device)
+        )
+        out[tile] = (offsets.double() @ axes.to(part.device)).round_().long().cpu().numpy() @ mixers
+    return out
