@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 CORPORA ?= build/corpora
 PROTO := proto/shortlist/v1/shortlist.proto
 
-.PHONY: demo test lint test-system bench proto
+.PHONY: demo test lint test-system bench bench-labels proto
 
 demo: $(VENV)/installed
 	$(BIN)/shortlist demo
@@ -25,11 +25,15 @@ test-system: $(VENV)/installed-test
 
 # The peers run at their best without these variables.
 bench: $(VENV)/installed-test $(CORPORA)/text1m.npz
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/run.py $(CORPORA) $(JOBS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/run.py $(CORPORA) $(PARTS)
+
+bench-labels: $(VENV)/installed-test $(CORPORA)/text1m.npz
+	$(BIN)/python bench/labels.py $(CORPORA) build/studies
+	$(BIN)/python bench/tutorial.py build/studies/tutorial
 
 $(CORPORA)/text1m.npz: | $(VENV)/installed
 	$(BIN)/pip install -c constraints.txt transformers
-	$(BIN)/python bench/corpora.py $(CORPORA)
+	$(BIN)/python bench/corpora.py $(CORPORA) $(if $(BANKING77),--banking77 $(BANKING77))
 
 # Code from this old generator loads on every protobuf since 4.21. It needs Python 3.11.
 proto:
