@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 CORPORA ?= build/corpora
 PROTO := proto/shortlist/v1/shortlist.proto
 
-.PHONY: demo test lint test-system bench bench-labels proto
+.PHONY: demo test lint test-system bench bench-curation bench-labels proto
 
 demo: $(VENV)/installed
 	$(BIN)/shortlist demo
@@ -19,13 +19,17 @@ lint: $(VENV)/installed-test
 	$(BIN)/lint-imports
 	$(BIN)/python proto/stamp.py check
 
-# Needs grpcurl and git on PATH.
+# Needs git, grpcurl and chromium on PATH.
 test-system: $(VENV)/installed-test
 	$(BIN)/pytest -m system
 
 # The peers run at their best without these variables.
 bench: $(VENV)/installed-test $(CORPORA)/text1m.npz
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/run.py $(CORPORA) $(PARTS)
+
+bench-curation: $(VENV)/installed-test $(CORPORA)/text1m.npz
+	$(BIN)/pip install -q -c constraints.txt semhash
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/curation.py $(CORPORA)
 
 bench-labels: $(VENV)/installed-test $(CORPORA)/text1m.npz
 	$(BIN)/python bench/labels.py $(CORPORA) build/studies

@@ -14,8 +14,17 @@ def test_the_readmes_loop_runs_and_can_run_again(tmp_path):
 
 
 def test_the_table_of_methods_has_every_strategy_with_its_options(service):
-    table = (ROOT / "docs/strategies.md").read_text().partition("## Every method")[2].partition("\n## ")[0]
-    rows = [[re.findall(r"`(\w+)`", cell) for cell in line.split("|")] for line in table.splitlines() if line.startswith("| `")]
+    table = (
+        (ROOT / "docs/strategies.md")
+        .read_text()
+        .partition("## Every method")[2]
+        .partition("\n## ")[0]
+    )
+    rows = [
+        [re.findall(r"`(\w+)`", cell) for cell in line.split("|")]
+        for line in table.splitlines()
+        if line.startswith("| `")
+    ]
     listed = {name: set(row[5]) for row in rows for name in row[1]}
     assert listed == {name: set(own.options) for name, own in service.strategies().items()}
 

@@ -15,6 +15,7 @@ from shortlist.errors import (
 from shortlist.pool import Pool
 from shortlist.results import Batch, Status, Strategy
 from shortlist.service import Service, connect, open
+from shortlist.stream import Stream
 from shortlist.writer import Writer
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "ShortlistError",
     "Status",
     "Strategy",
+    "Stream",
     "Timeout",
     "Unauthenticated",
     "Unavailable",

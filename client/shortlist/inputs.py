@@ -62,17 +62,22 @@ def as_text(value: Any, name: str) -> str:
 
 
 def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
-    """A strategy's options from text such as "beta=20". What is not JSON is a string."""
+    """A strategy's options from text such as "beta=20"."""
     options = {}
     for pair in pairs:
         name, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
             raise InvalidInput(f"the option {pair!r} has no value; expected NAME=VALUE.")
-        try:
-            options[name] = json.loads(value.lower() if value in ("True", "False") else value)
-        except ValueError:
-            options[name] = value
+        options[name] = parse_value(value)
     return options
+
+
+def parse_value(text: str) -> Any:
+    """A number, a boolean or quoted text as JSON spells it. Anything else is a string."""
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return text
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:

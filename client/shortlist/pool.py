@@ -2,20 +2,19 @@
 
 import math
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
+from shortlist.analysis import Analysis, model_names
 from shortlist.errors import InvalidInput
 from shortlist.filters import Where, write_among, write_where
 from shortlist.inputs import (
-    as_array,
     as_column,
     as_integer,
     as_labels,
-    as_named,
     as_number,
     as_seconds,
     as_text,
@@ -23,20 +22,18 @@ from shortlist.inputs import (
 )
 from shortlist.progress import stopwatch
 from shortlist.results import Batch, Status, read_batch, read_status
+from shortlist.stream import Stream
 from shortlist.transport.connection import Connection
-from shortlist.transport.upload import Rows, Upload, write_all
+from shortlist.transport.upload import Rows, Upload, sample_rows, write_all
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist.wire.arrays import write_array
-from shortlist.wire.columns import read_table, write_column
+from shortlist.wire.columns import read_table
 from shortlist.writer import Writer, model_rows, push_header
 
 IfExists = Literal["error", "append", "replace"]
 State = Literal["available", "pending", "labeled", "excluded"]
 
-_QUERY_BYTES = 16 << 20
 
-
-class Pool:
+class Pool(Analysis):
     """A named set of samples with a labeling budget. Threads may share it.
 
     Arrays may be NumPy, torch, Arrow, pandas or lists. A write is all or nothing, is on disk when
@@ -48,6 +45,9 @@ class Pool:
         self.name = described.name
         self.metric = described.metric
         self.task = described.task
+        self.id_type = described.id_type or None
+        """Either "integer" or "string"; None if the pool had none when this object was made."""
+        self.label_type = described.label_type or None
 
     def __repr__(self) -> str:
         return f"Pool({self.name!r}, metric={self.metric!r}, task={self.task!r})"
@@ -55,13 +55,15 @@ class Pool:
     @user_call
     def add(self, ids: Any, embeddings: Any = None, metadata: Any = None) -> int:
         """Inserts or updates by id. What is left out is kept, and so is a sample's state."""
-        fields = as_named(metadata, "metadata")
-        rows = Rows(
-            {"ids": as_column(ids, "ids")},
-            {} if embeddings is None else {"embeddings": as_array(embeddings, "embeddings")},
-            {name: as_column(column, f"metadata {name!r}") for name, column in fields.items()},
-        )
+        rows = sample_rows(ids, metadata, embeddings=embeddings)
         return write_all(self._connection, "Add", pb.AddRequest(pool=self.name), rows)
+
+    @user_call
+    def add_batches(self, batches: Iterable[tuple[Any, Any, Any]]) -> int:
+        """One `add`, in bounded memory, from (ids, embeddings, metadata) of the same columns."""
+        with Upload(self._connection, "Add", pb.AddRequest(pool=self.name)) as upload:
+            upload.send_all(sample_rows(ids, fields, embeddings=x) for ids, x, fields in batches)
+            return upload.commit(Rows({"ids": pa.nulls(0)}))
 
     @user_call
     def push(
@@ -140,7 +142,7 @@ class Pool:
             pool=self.name,
             size=as_integer(size, "size"),
             strategy=as_text(strategy, "strategy"),
-            models=_model_names(model),
+            models=model_names(model),
             seed=None if seed is None else as_integer(seed, "seed"),
             name=f"batch-{uuid.uuid4().hex[:16]}" if name is None else as_text(name, "name"),
             expires_in=as_seconds(expires_in, "expires_in"),
@@ -207,7 +209,11 @@ class Pool:
 
     @user_call
     def samples(
-        self, state: State | None = None, batch: str | None = None, where: Where | None = None
+        self,
+        state: State | None = None,
+        batch: str | None = None,
+        where: Where | None = None,
+        among: Any = None,
     ) -> pa.Table:
         """`id`, `state`, `label`, `batch` and the metadata, in the order the samples were added."""
         request = pb.ListSamplesRequest(
@@ -215,8 +221,7 @@ class Pool:
             state=None if state is None else as_text(state, "state"),
             batch=None if batch is None else as_text(batch, "batch"),
         )
-        write_where(request.where, where)
-        return read_table(self._connection.call("ListSamples", request))
+        return self._ask("ListSamples", request, where, among)
 
     def batches(self) -> pa.Table:
         """One row for each batch, oldest first."""
@@ -232,95 +237,23 @@ class Pool:
         return self._list("ListModels")
 
     @user_call
-    def search(
+    def stream(
         self,
-        vectors: Any = None,
-        ids: Any = None,
-        k: int = 10,
-        *,
-        space: Literal["embeddings", "gradients"] = "embeddings",
-        model: str | None = None,
-        where: Where | None = None,
-        among: Any = None,
-        exact: bool = False,
-    ) -> pa.Table:
-        """The `k` nearest samples to each vector, or to each id (which does not find itself).
-
-        The columns are `query` (its position), `id`, `distance`, and in a cosine pool
-        `similarity`. A large pool is searched on an approximate index unless `exact` is set;
-        `table.schema.metadata[b"index"]` names the one that was used.
-        """
-        if (vectors is None) == (ids is None):
-            raise InvalidInput("pass either vectors= or ids=.")
-        request = pb.SearchRequest(
+        name: str,
+        rate: float,
+        method: Literal["quantile", "variable_uncertainty"] = "quantile",
+        window: int = 1000,
+    ) -> Stream:
+        """Opens a stream that asks for up to `rate` of the samples offered."""
+        request = pb.OpenStreamRequest(
             pool=self.name,
-            k=as_integer(k, "k", 32),
-            space=as_text(space, "space"),
-            model=None if model is None else as_text(model, "model"),
-            exact=bool(exact),
+            stream=as_text(name, "name"),
+            rate=as_number(rate, "rate"),
+            method=as_text(method, "method"),
+            window=as_integer(window, "window"),
         )
-        write_where(request.where, where)
-        write_among(request.among, among)
-        with stopwatch("search"):
-            if ids is None:
-                return self._search_vectors(request, np.atleast_2d(as_array(vectors, "vectors")))
-            write_column(request.ids, as_column(ids, "ids"))
-            return read_table(self._connection.call("Search", request))
-
-    @user_call
-    def pseudo_labels(
-        self,
-        delta: float = 0.05,
-        decay: float = 0.0033,
-        round: int = 0,
-        *,
-        model: str | Sequence[str] | None = None,
-        where: Where | None = None,
-        among: Any = None,
-    ) -> pa.Table:
-        """CEAL: `id`, `label` and `entropy` of the available samples that a model is sure of.
-
-        Their entropy is below `delta - decay * round`. They are never stored as labels.
-        """
-        request = pb.PseudoLabelsRequest(
-            pool=self.name,
-            models=_model_names(model),
-            delta=as_number(delta, "delta"),
-            decay=as_number(decay, "decay"),
-            round=as_integer(round, "round"),
-        )
-        return self._ask("PseudoLabels", request, where, among)
-
-    @user_call
-    def forgetting(
-        self,
-        model: str | Sequence[str] | None = None,
-        *,
-        where: Where | None = None,
-        among: Any = None,
-    ) -> pa.Table:
-        """How often training forgot each labeled sample. `model` is the epochs, earliest first.
-
-        The columns are `id`, `label`, `events`, `learned` and `unforgettable`. The likeliest wrong
-        labels come first, and the unforgettable samples, which are safe to prune, last.
-        """
-        request = pb.ForgettingRequest(pool=self.name, models=_model_names(model))
-        return self._ask("Forgetting", request, where, among)
-
-    def _ask(self, method: str, request: Any, where: Where | None, among: Any) -> pa.Table:
-        write_where(request.where, where)
-        write_among(request.among, among)
-        with stopwatch(method.lower()):
-            return read_table(self._connection.call(method, request))
-
-    def _search_vectors(self, request: pb.SearchRequest, queries: Any) -> pa.Table:
-        step, tables = max(1, _QUERY_BYTES // max(1, 4 * queries[:1].size)), []
-        for start in range(0, max(1, len(queries)), step):
-            request.ClearField("vectors")
-            write_array(request.vectors, np.asarray(queries[start : start + step], "<f4"))
-            table = read_table(self._connection.call("Search", request))
-            tables.append(table.set_column(0, "query", [table["query"].to_numpy() + start]))
-        return pa.concat_tables(tables)
+        self._connection.call("OpenStream", request)
+        return Stream(self._connection, self.name, name)
 
     def _change(self, method: str, ids: Any) -> int:
         rows = Rows({"ids": as_column(ids, "ids")})
@@ -328,10 +261,3 @@ class Pool:
 
     def _list(self, method: str) -> pa.Table:
         return read_table(self._connection.call(method, pb.PoolRequest(pool=self.name)))
-
-
-def _model_names(model: str | Sequence[str] | None) -> list[str]:
-    if model is None:
-        return []
-    names = list(model) if isinstance(model, list | tuple) and model else [model]
-    return [as_text(name, "model") for name in names]

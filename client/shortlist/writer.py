@@ -117,8 +117,7 @@ class Writer:
         )
         if self._held_bytes >= CHUNK_BYTES:
             self._open = False  # stays so if rows are lost, even if the caller swallows the error
-            held = self._take_held()
-            self._upload.send(held, held.chunks())
+            self._upload.send_all([self._take_held()])
             self._open = True
 
     def _check_layout(self, rows: Rows) -> None:

@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from shortlist_index.arrays import Ints
+from shortlist_index.arrays import Ints, tiles
 from shortlist_index.centres import Centres
-from shortlist_index.kmeans import kmeans
+from shortlist_index.kmeans import RoughNearest, kmeans
+from shortlist_index.points import Points
 from shortlist_index.regions import Regions
 from shortlist_index.representatives import needs_regions
-from shortlist_index.shards import Compute
-from shortlist_index.spaces import AnySpace
+from shortlist_index.shards import Compute, Part
+from shortlist_index.spaces import AnySpace, Space
+
+_ROWS_PER_CLUSTER, _LEAST_ROWS_PER_CLUSTER = 170, 20
+_LEAST_TRAINING_ROWS = 50_000
+_HELD_NUMBERS = 1 << 26
+_ITERATIONS = 14
+_STEP_ROWS = 1 << 17
 
 
 def cluster(
@@ -26,4 +33,46 @@ def cluster(
     for _, inside, share in Regions(compute, space, rows, weights, rng).shares(k, least=1):
         out[inside] = used + cluster(compute, space, rows[inside], share, rng)
         used += share
+    return out
+
+
+def cluster_all(
+    compute: Compute, space: Space, rows: Ints, k: int, rng: np.random.Generator
+) -> Ints:
+    """`cluster` for a pool of any size: centroids from a sample, then one pass over the rows."""
+    if (
+        len(rows) <= _LEAST_TRAINING_ROWS
+        or k * _LEAST_ROWS_PER_CLUSTER * space.width > _HELD_NUMBERS
+    ):
+        return cluster(compute, space, rows, k, rng)
+    sample = training_sample(compute, space, rows, k, rng, _ROWS_PER_CLUSTER)
+    centroids = kmeans(compute, sample, np.ones(len(sample)), k, sample[:0], rng, _ITERATIONS)
+    return assign(compute, space, rows, centroids)
+
+
+def training_sample(
+    compute: Compute, space: Space, rows: Ints, k: int, rng: np.random.Generator, each: int
+) -> Points:
+    count = max(2 * k, min(max(_LEAST_TRAINING_ROWS, each * k), _HELD_NUMBERS // space.width))
+    return compute.take(space, np.sort(rng.choice(rows, min(len(rows), count), replace=False)))
+
+
+def assign(compute: Compute, space: Space, rows: Ints, centroids: Points) -> Ints:
+    out = np.empty(len(rows), np.int64)
+    with compute.job(rows, space) as job:
+        for step in tiles(len(rows), 1, _STEP_ROWS):  # in steps, to report progress
+            compute.report(0.5 + 0.5 * step.start / len(rows))
+            out[step] = np.concatenate(
+                job.sweep(_assign, centroids, rows[step.start], rows[step.stop - 1])
+            )
+    return out
+
+
+def _assign(part: Part[Space], centroids: Points, first: int, last: int) -> Ints:
+    rows = part.rows[slice(*np.searchsorted(part.rows, [first, last + 1]))]
+    out, centroids = np.empty(len(rows), np.int64), centroids.to(part.device)
+    for tile in part.tiles(len(rows), part.source.width):
+        points = part.source.points(rows[tile], part.device)
+        rough = part.scratch = part.scratch or RoughNearest(centroids, points)
+        out[tile] = rough(rough.encode(points), centroids)[:, 0].cpu().numpy()
     return out

@@ -37,8 +37,8 @@ class Encoded:
 
 class Gauge(ABC):
     def __init__(self, centres: Points, origin: Tensor, dtype: torch.dtype) -> None:
-        self._origin = origin
-        self._dtype = dtype
+        self.origin = origin
+        self.dtype = dtype
         self._sums = torch.promote_types(dtype, torch.float32)
         self._roundoff = torch.finfo(dtype).eps / 2 if dtype != self._sums else 0.0
         width = sum(factor.shape[1] for factor in centres.factors)
@@ -77,7 +77,7 @@ class Gauge(ABC):
         """The vectors from the origin, and the points' lengths."""
         vectors = points.vectors.to(self._sums)
         if points.residuals is None:
-            vectors = vectors - self._origin
+            vectors = vectors - self.origin
             return vectors, torch.linalg.vector_norm(vectors, dim=1)
         scale = torch.linalg.vector_norm(points.residuals.to(self._sums), dim=1)
         return vectors, torch.linalg.vector_norm(vectors, dim=1) * scale
@@ -158,11 +158,11 @@ class TorchGauge(Gauge):
         self, vectors: Tensor, residuals: Tensor | None, lengths: Tensor, slot: int
     ) -> Encoded:
         if residuals is not None:
-            return Encoded((vectors, residuals.to(self._dtype)), lengths.double())
+            return Encoded((vectors, residuals.to(self.dtype)), lengths.double())
         width, squared = vectors.shape[1], lengths.square()
-        out = vectors.new_empty(len(vectors), width + 4, dtype=self._dtype)
+        out = vectors.new_empty(len(vectors), width + 4, dtype=self.dtype)
         out[:, :width] = vectors
-        high, ones = squared.to(self._dtype), torch.ones_like(squared)
+        high, ones = squared.to(self.dtype), torch.ones_like(squared)
         out[:, width:] = torch.stack([high, squared - high, ones, ones], 1).roll(slot, 1)
         return Encoded((out,), lengths.double())
 
@@ -176,6 +176,14 @@ def quick_min(table: Tensor, axis: int) -> Tensor:
     if table.dtype != torch.bfloat16:
         return table.amin(axis)
     return table.view(torch.int16).amin(axis).view(torch.bfloat16)  # six times faster
+
+
+def quick_argmin(table: Tensor) -> Tensor:
+    """Of each row, with the same proviso as `quick_min`. NumPy's is many times faster."""
+    if not table.is_cpu:
+        return table.argmin(1)
+    ordered = table.view(torch.int16) if table.dtype == torch.bfloat16 else table
+    return torch.from_numpy(ordered.numpy().argmin(1))
 
 
 def _by_row(

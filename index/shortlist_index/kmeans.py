@@ -1,16 +1,20 @@
 """Weighted k-means on points in memory."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Floats
+from shortlist_index.arrays import Floats, spread, tiles
 from shortlist_index.centres import Centres
+from shortlist_index.gauges import Encoded, TorchGauge, quick_argmin
 from shortlist_index.points import Points
 from shortlist_index.seeding import seed
 from shortlist_index.shards import Compute
 from shortlist_index.spaces import HeldSpace
 
+_EXACT_ROWS = 50_000
 _ITERATIONS = 20
 _SETTLED_SHARE = 0.002
 
@@ -22,6 +26,7 @@ def kmeans(
     k: int,
     fixed: Points,
     rng: np.random.Generator,
+    iterations: int = _ITERATIONS,
 ) -> Points:
     """k centroids. `fixed` are further centres that never move, and keep the rows nearest them."""
     everyone = np.arange(len(points))
@@ -32,11 +37,15 @@ def kmeans(
     origin = centroids.vectors[0].clone()
     offsets = points.vectors - origin
     given = torch.from_numpy(weights / max(weights.max(), 1e-300)).to(offsets)
+    plain = not len(fixed) and bool((given == 1).all())
+    # Many rows are worth encoding once, and assigning by estimates alone.
+    rough = RoughNearest(centroids, points) if len(points) > _EXACT_ROWS else None
+    encoded = rough.encode(points) if rough else None
     previous = None
-    for _ in range(_ITERATIONS):
+    for _ in range(iterations):
         compute.check()
         centres = Centres(centroids)
-        nearest = centres.nearest(points, 1)
+        nearest = rough(encoded, centroids) if rough and encoded else centres.nearest(points, 1)
         mass = (
             given * (centres.distances(points, nearest)[:, 0] < to_fixed) if len(fixed) else given
         )
@@ -45,9 +54,25 @@ def kmeans(
             break
         previous = cluster
         totals = _sum_by(cluster, mass[:, None], k)
-        means = _sum_by(cluster, offsets * mass[:, None], k) / totals + origin
+        means = _sum_by(cluster, offsets if plain else offsets * mass[:, None], k) / totals + origin
         centroids = Points(torch.where(totals > 0, means, centroids.vectors))
     return centroids
+
+
+class RoughNearest:
+    """The nearest centre but for near-ties, in the narrowest numbers that tell `centres` apart."""
+
+    def __init__(self, centres: Points, rows: Points) -> None:
+        sample, exact = rows[spread(np.arange(len(rows)), 256)], Centres(centres)
+        gauge = exact.gauge_for(sample, float(exact.least_distances(sample).median()))
+        self.encode = gauge.encode
+        self._gauge = partial(TorchGauge, origin=gauge.origin, dtype=gauge.dtype)
+
+    def __call__(self, rows: Encoded, centres: Points) -> Tensor:
+        gauge, found = self._gauge(centres), []
+        for tile in tiles(len(rows), len(centres)):
+            found.append(quick_argmin(gauge.estimates(rows[tile], slice(len(centres)))))
+        return torch.cat(found)[:, None]
 
 
 def _sum_by(groups: Tensor, values: Tensor, count: int) -> Tensor:

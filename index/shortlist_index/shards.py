@@ -116,6 +116,8 @@ class Compute:
     ordinals: int = 0
     """How many there are to share out."""
     stop: threading.Event = field(default_factory=threading.Event)
+    report: Callable[[float], None] = lambda done: None
+    """Takes the share of the call's work that is done."""
 
     def check(self) -> None:
         if self.stop.is_set():

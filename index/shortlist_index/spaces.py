@@ -183,4 +183,20 @@ class HeldSpace:
         return torch.stack(each).double().prod(0).cpu().numpy()[rows]
 
 
+@dataclass(frozen=True)
+class Directions:
+    """Length 1. A zero vector gets an axis of its own, so that its cosine to any other is 0."""
+
+    space: Space
+
+    @property
+    def width(self) -> int:
+        return self.space.width + 1
+
+    def points(self, rows: Ints, device: torch.device) -> Points:
+        lengths = torch.from_numpy(self.space.lengths(rows, device)).to(device).float()[:, None]
+        vectors = self.space.points(rows, device).vectors.div_(lengths.where(lengths > 0, 1))
+        return Points(torch.cat([vectors, lengths == 0], 1))
+
+
 AnySpace = Space | HeldSpace

@@ -3,18 +3,26 @@
 import argparse
 import os
 import sys
+from pathlib import Path
 
 from shortlist import ShortlistError
-from shortlist.cli import study
+from shortlist.cli import curation, inventory, labeling, loading, study  # noqa: F401 (they add commands)
+from shortlist.cli.common import COMMANDS
 from shortlist.program import SERVER_COMMAND
 
 
 def main() -> None:
     if sys.argv[1:2] == ["serve"]:
         os.execv(SERVER_COMMAND[0], [*SERVER_COMMAND, *sys.argv[2:]])  # it reads its own flags
-    arguments = _parser().parse_args()
+    # A command may also be spelled as its Python call is.
+    arguments = _parser().parse_args(
+        [*(name.replace("_", "-") for name in sys.argv[1:2]), *sys.argv[2:]]
+    )
     try:
         arguments.run(arguments)
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (ShortlistError, OSError) as error:
         sys.exit(f"shortlist: {error}")
     except KeyboardInterrupt:
@@ -25,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="shortlist", description="Pick the samples worth labeling, within a budget."
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
     commands.add_parser("demo", help="run the whole loop on handwritten digits").set_defaults(
         run=_demo
     )
@@ -33,6 +41,19 @@ def _parser() -> argparse.ArgumentParser:
     compare = commands.add_parser("study", help="compare strategies on a labeled dataset")
     compare.set_defaults(run=study.run)
     study.add_arguments(compare)
+    for name, command in COMMANDS.items():
+        summary, spelled = command.handler.__doc__, name.replace("_", "-")
+        own = commands.add_parser(spelled, help=summary, description=summary)
+        own.set_defaults(run=command)
+        for names, settings in command.flags:
+            own.add_argument(*names, **settings)
+        own.add_argument("--json", action="store_true", help="print JSON, for scripts")
+        server = own.add_mutually_exclusive_group()
+        server.add_argument("--server", metavar="ADDRESS", help="default: $SHORTLIST_SERVER")
+        server.add_argument("--data", type=Path, metavar="FOLDER", help="default: ./shortlist-data")
+        own.add_argument(
+            "--encrypted-link", action="store_true", help="a tunnel protects the token"
+        )
     return parser
 
 

@@ -73,9 +73,10 @@ class Connection:
         request: Message,
         timeout: float | None = None,
         retry_for: float | None = None,
+        keep: Callable[[Any], bool] | None = None,
     ) -> Any:
-        """The reply, or the list of pages if the method streams."""
-        return self._call(method, _serialize(method, request), timeout, retry_for)
+        """The reply, or the list of pages if the method streams. `keep` sees each as it comes."""
+        return self._call(method, _serialize(method, request), timeout, retry_for, keep)
 
     def call_each(self, method: str, requests: Iterable[Message]) -> None:
         """Sends requests whose order does not matter, a few at a time."""
@@ -108,7 +109,12 @@ class Connection:
             self._endpoint.close()
 
     def _call(
-        self, method: str, payload: bytes, timeout: float | None, retry_for: float | None
+        self,
+        method: str,
+        payload: bytes,
+        timeout: float | None,
+        retry_for: float | None,
+        keep: Any = None,
     ) -> Any:
         deadline = None if timeout is None else time.monotonic() + timeout
 
@@ -118,7 +124,7 @@ class Connection:
             if isinstance(reply, Message):
                 return reply
             try:
-                return list(reply)
+                return list(filter(keep, reply) if keep else reply)
             finally:
                 reply.cancel()  # so that Ctrl-C stops the server's work
 

@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shortlist.errors import InvalidInput, ShortlistError, UploadLost
+from shortlist.inputs import as_array, as_column, as_named
 from shortlist.progress import progress
 from shortlist.transport.connection import Connection
 from shortlist.v1 import shortlist_pb2 as pb
@@ -64,6 +65,15 @@ class Rows:
                 write_array(getattr(request, name), np.asarray(array[rows], _wire_dtype(array)))
 
 
+def sample_rows(ids: Any, metadata: Any, **arrays: Any) -> Rows:
+    fields = as_named(metadata, "metadata")
+    return Rows(
+        {"ids": as_column(ids, "ids")},
+        {name: as_array(array, name) for name, array in arrays.items() if array is not None},
+        {name: as_column(column, f"metadata {name!r}") for name, column in fields.items()},
+    )
+
+
 def _wire_dtype(array: NDArray[Any]) -> np.dtype[Any]:
     return np.dtype("<f2" if array.dtype == np.float16 else "<f4")
 
@@ -90,7 +100,7 @@ class Upload:
         with contextlib.suppress(ShortlistError):  # the server also drops it in time
             self._connection.call("Abort", request, timeout=5, retry_for=0)
 
-    def send(self, rows: Rows, chunks: list[slice]) -> None:
+    def _send(self, rows: Rows, chunks: list[slice]) -> None:
         def requests() -> Iterator[Any]:
             with progress(self._method.lower(), len(rows)) as advance:
                 for chunk in chunks:
@@ -100,10 +110,17 @@ class Upload:
         if chunks:
             self._connection.call_each(self._method, requests())
 
+    def send_all(self, batches: Iterable[Rows]) -> None:
+        """Reads the next batch while earlier ones are in flight."""
+        requests = (
+            self._request(rows, chunk, more=True) for rows in batches for chunk in rows.chunks()
+        )
+        self._connection.call_each(self._method, requests)
+
     def commit(self, rows: Rows, wait_for_parts: float = math.inf) -> int:
         """Sends the last rows and returns how many samples changed."""
         *chunks, last = rows.chunks()
-        self.send(rows, chunks)
+        self._send(rows, chunks)
         reply = self._connection.call(self._method, self._request(rows, last, more=False))
         give_up, pause = time.monotonic() + wait_for_parts, 0.005
         while reply.waiting:

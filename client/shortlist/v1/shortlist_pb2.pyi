@@ -94,6 +94,14 @@ class Chunk(_message.Message):
     number: int
     def __init__(self, number: _Optional[int] = ..., more: bool = ...) -> None: ...
 
+class ClustersRequest(_message.Message):
+    __slots__ = ["k", "view"]
+    K_FIELD_NUMBER: _ClassVar[int]
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    k: int
+    view: View
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., k: _Optional[int] = ...) -> None: ...
+
 class Column(_message.Message):
     __slots__ = ["booleans", "floats", "integers", "lengths", "lists", "missing", "strings", "type"]
     class Type(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
@@ -136,6 +144,16 @@ class CreatePoolRequest(_message.Message):
     task: str
     def __init__(self, pool: _Optional[str] = ..., budget: _Optional[int] = ..., metric: _Optional[str] = ..., task: _Optional[str] = ...) -> None: ...
 
+class CurateRequest(_message.Message):
+    __slots__ = ["method", "size", "view"]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    method: str
+    size: int
+    view: View
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., size: _Optional[int] = ..., method: _Optional[str] = ...) -> None: ...
+
 class DeleteModelRequest(_message.Message):
     __slots__ = ["model", "pool", "request_id"]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -153,6 +171,16 @@ class DeletePoolRequest(_message.Message):
     pool: str
     request_id: str
     def __init__(self, pool: _Optional[str] = ..., request_id: _Optional[str] = ...) -> None: ...
+
+class DuplicatesRequest(_message.Message):
+    __slots__ = ["against", "min_similarity", "view"]
+    AGAINST_FIELD_NUMBER: _ClassVar[int]
+    MIN_SIMILARITY_FIELD_NUMBER: _ClassVar[int]
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    against: str
+    min_similarity: float
+    view: View
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., min_similarity: _Optional[float] = ..., against: _Optional[str] = ...) -> None: ...
 
 class Field(_message.Message):
     __slots__ = ["column", "name"]
@@ -229,16 +257,18 @@ class ListPoolsResponse(_message.Message):
     def __init__(self, pools: _Optional[_Iterable[_Union[Pool, _Mapping]]] = ...) -> None: ...
 
 class ListSamplesRequest(_message.Message):
-    __slots__ = ["batch", "pool", "state", "where"]
+    __slots__ = ["among", "batch", "pool", "state", "where"]
+    AMONG_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     WHERE_FIELD_NUMBER: _ClassVar[int]
+    among: Column
     batch: str
     pool: str
     state: str
     where: Filter
-    def __init__(self, pool: _Optional[str] = ..., state: _Optional[str] = ..., batch: _Optional[str] = ..., where: _Optional[_Union[Filter, _Mapping]] = ...) -> None: ...
+    def __init__(self, pool: _Optional[str] = ..., state: _Optional[str] = ..., batch: _Optional[str] = ..., where: _Optional[_Union[Filter, _Mapping]] = ..., among: _Optional[_Union[Column, _Mapping]] = ...) -> None: ...
 
 class ListStrategiesRequest(_message.Message):
     __slots__ = []
@@ -250,6 +280,52 @@ class ListStrategiesResponse(_message.Message):
     strategies: _containers.RepeatedCompositeFieldContainer[Strategy]
     def __init__(self, strategies: _Optional[_Iterable[_Union[Strategy, _Mapping]]] = ...) -> None: ...
 
+class MapRequest(_message.Message):
+    __slots__ = ["view"]
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    view: View
+    def __init__(self, view: _Optional[_Union[View, _Mapping]] = ...) -> None: ...
+
+class OfferRequest(_message.Message):
+    __slots__ = ["embeddings", "ids", "logits", "metadata", "pool", "probabilities", "scores", "stream"]
+    EMBEDDINGS_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    LOGITS_FIELD_NUMBER: _ClassVar[int]
+    METADATA_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    STREAM_FIELD_NUMBER: _ClassVar[int]
+    embeddings: Array
+    ids: Column
+    logits: Array
+    metadata: _containers.RepeatedCompositeFieldContainer[Field]
+    pool: str
+    probabilities: Array
+    scores: Array
+    stream: str
+    def __init__(self, pool: _Optional[str] = ..., stream: _Optional[str] = ..., ids: _Optional[_Union[Column, _Mapping]] = ..., probabilities: _Optional[_Union[Array, _Mapping]] = ..., logits: _Optional[_Union[Array, _Mapping]] = ..., scores: _Optional[_Union[Array, _Mapping]] = ..., embeddings: _Optional[_Union[Array, _Mapping]] = ..., metadata: _Optional[_Iterable[_Union[Field, _Mapping]]] = ...) -> None: ...
+
+class OfferResponse(_message.Message):
+    __slots__ = ["ask"]
+    ASK_FIELD_NUMBER: _ClassVar[int]
+    ask: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, ask: _Optional[_Iterable[bool]] = ...) -> None: ...
+
+class OpenStreamRequest(_message.Message):
+    __slots__ = ["method", "pool", "rate", "stream", "window"]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    RATE_FIELD_NUMBER: _ClassVar[int]
+    STREAM_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    method: str
+    pool: str
+    rate: float
+    stream: str
+    window: int
+    def __init__(self, pool: _Optional[str] = ..., stream: _Optional[str] = ..., rate: _Optional[float] = ..., method: _Optional[str] = ..., window: _Optional[int] = ...) -> None: ...
+
 class Part(_message.Message):
     __slots__ = ["rank", "world_size"]
     RANK_FIELD_NUMBER: _ClassVar[int]
@@ -259,13 +335,15 @@ class Part(_message.Message):
     def __init__(self, rank: _Optional[int] = ..., world_size: _Optional[int] = ...) -> None: ...
 
 class Pool(_message.Message):
-    __slots__ = ["available", "budget", "budget_left", "bytes", "excluded", "labeled", "metric", "name", "pending", "samples", "task"]
+    __slots__ = ["available", "budget", "budget_left", "bytes", "excluded", "id_type", "label_type", "labeled", "metric", "name", "pending", "samples", "task"]
     AVAILABLE_FIELD_NUMBER: _ClassVar[int]
     BUDGET_FIELD_NUMBER: _ClassVar[int]
     BUDGET_LEFT_FIELD_NUMBER: _ClassVar[int]
     BYTES_FIELD_NUMBER: _ClassVar[int]
     EXCLUDED_FIELD_NUMBER: _ClassVar[int]
+    ID_TYPE_FIELD_NUMBER: _ClassVar[int]
     LABELED_FIELD_NUMBER: _ClassVar[int]
+    LABEL_TYPE_FIELD_NUMBER: _ClassVar[int]
     METRIC_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PENDING_FIELD_NUMBER: _ClassVar[int]
@@ -276,13 +354,15 @@ class Pool(_message.Message):
     budget_left: int
     bytes: int
     excluded: int
+    id_type: str
+    label_type: str
     labeled: int
     metric: str
     name: str
     pending: int
     samples: int
     task: str
-    def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., task: _Optional[str] = ..., samples: _Optional[int] = ..., available: _Optional[int] = ..., pending: _Optional[int] = ..., labeled: _Optional[int] = ..., excluded: _Optional[int] = ..., budget: _Optional[int] = ..., budget_left: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., metric: _Optional[str] = ..., task: _Optional[str] = ..., samples: _Optional[int] = ..., available: _Optional[int] = ..., pending: _Optional[int] = ..., labeled: _Optional[int] = ..., excluded: _Optional[int] = ..., budget: _Optional[int] = ..., budget_left: _Optional[int] = ..., bytes: _Optional[int] = ..., id_type: _Optional[str] = ..., label_type: _Optional[str] = ...) -> None: ...
 
 class PoolRequest(_message.Message):
     __slots__ = ["pool"]
@@ -434,7 +514,7 @@ class Strategy(_message.Message):
     def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., needs: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., multilabel: bool = ...) -> None: ...
 
 class Table(_message.Message):
-    __slots__ = ["facts", "fields"]
+    __slots__ = ["facts", "fields", "progress"]
     class FactsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -444,9 +524,25 @@ class Table(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     FACTS_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
     facts: _containers.ScalarMap[str, str]
     fields: _containers.RepeatedCompositeFieldContainer[Field]
-    def __init__(self, fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., facts: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    progress: float
+    def __init__(self, fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., facts: _Optional[_Mapping[str, str]] = ..., progress: _Optional[float] = ...) -> None: ...
+
+class View(_message.Message):
+    __slots__ = ["among", "model", "pool", "seed", "where"]
+    AMONG_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    WHERE_FIELD_NUMBER: _ClassVar[int]
+    among: Column
+    model: str
+    pool: str
+    seed: int
+    where: Filter
+    def __init__(self, pool: _Optional[str] = ..., model: _Optional[str] = ..., where: _Optional[_Union[Filter, _Mapping]] = ..., among: _Optional[_Union[Column, _Mapping]] = ..., seed: _Optional[int] = ...) -> None: ...
 
 class Written(_message.Message):
     __slots__ = ["changed", "waiting"]

@@ -1,6 +1,6 @@
 """`add`: inserts or updates samples by id."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -60,12 +60,15 @@ class Addition:
             self._staging.append(prepared)
             self._ids.append(prepared[ID])
 
-    def commit(self, request_key: str) -> int:
+    def commit(
+        self, request_key: str, also: Callable[[Contents, Ints], Contents] | None = None
+    ) -> int:
+        """`also` writes more in the same transaction, given the contents to come and the rows."""
         if not self._ids:
             return 0
         pool, ids = self._pool, pa.concat_arrays(self._ids)
         keys = id_keys(ids)
-        _refuse_repeats(ids, keys)
+        refuse_repeats(ids, keys)
         with pool.adding:
             before = pool.contents()
             _check_layout(self._staging.layout, before.samples)
@@ -77,13 +80,15 @@ class Addition:
             make_durable(segment)
             index = before.index.with_added(keys[new], rows[new])
             with pool.locked() as now:
-                with pool.ledger.transaction():
-                    pool.manifest.add_segment(None, segment)
-                    pool.manifest.set_ordinals_issued(len(now.states) + len(new))
-                    pool.ledger.remember(request_key, len(ids))
                 states = np.concatenate([now.states, np.zeros(len(new), np.uint8)])
                 samples = Stack((*now.samples.segments, segment))
-                pool.replace(replace(now, states=states, samples=samples, index=index))
+                after = replace(now, states=states, samples=samples, index=index)
+                with pool.ledger.transaction():
+                    pool.manifest.add_segment(None, segment)
+                    pool.manifest.set_ordinals_issued(len(states))
+                    pool.ledger.remember(request_key, len(ids))
+                    after = also(after, rows) if also else after
+                pool.replace(after)
         pool.tidy_later(stale_rows=len(new) < len(ids))
         return len(ids)
 
@@ -92,7 +97,7 @@ class Addition:
         self._ids = []
 
 
-def _refuse_repeats(ids: pa.Array, keys: Ints) -> None:
+def refuse_repeats(ids: pa.Array, keys: Ints) -> None:
     if (np.diff(np.sort(keys)) != 0).all():
         return
     counted = pc.value_counts(ids)

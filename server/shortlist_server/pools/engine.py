@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
@@ -28,9 +28,16 @@ class Engine:
     def compute(self, ordinals: int, stop: threading.Event) -> Compute:
         return Compute(self._shards, self._device, ordinals, stop)
 
-    def run(self, work: Callable[[], Result]) -> Result:
+    def start(self, work: Callable[[], Result]) -> Future[Result]:
         worker = self._workers.get()
-        try:
-            return worker.submit(work).result()
-        finally:
-            self._workers.put(worker)
+
+        def then_free() -> Result:
+            try:
+                return work()
+            finally:
+                self._workers.put(worker)
+
+        return worker.submit(then_free)
+
+    def run(self, work: Callable[[], Result]) -> Result:
+        return self.start(work).result()

@@ -41,8 +41,7 @@ def samples(pool: Pool, state: str, batch: str, scope: Scope) -> Pieces:
     with pool.locked() as contents:
         rows = contents.rows_in(*([_LIVE[state]] if state else _LIVE.values()))
         if batch:
-            found = find_batch(pool, batch)
-            marked = pool.marks.last_handed_out_by(found.id, found.rows)
+            marked = pool.marks.last_handed_out_by(find_batch(pool, batch).id)
             rows = marked = marked[np.isin(marked, rows)]
         else:
             marked = pool.marks.with_details()

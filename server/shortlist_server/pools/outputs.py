@@ -55,7 +55,7 @@ def checked_outputs(outputs: Outputs, pool: Pool) -> tuple[Columns, tuple[Key, .
     columns: dict[str, Any] = {}
     classes = None if outputs.classes is None else _checked_classes(outputs.classes)
     if outputs.probabilities is not None or outputs.logits is not None:
-        table = _checked_probabilities(outputs, pool.multilabel)
+        table = checked_probabilities(outputs, pool.multilabel)
         if classes is not None and len(classes) != table.shape[2]:
             raise InvalidInput(
                 f"classes has {len(classes):,} names, but there are {table.shape[2]:,} columns."
@@ -91,7 +91,7 @@ def _checked_classes(classes: pa.Array) -> list[Key]:
     return names
 
 
-def _checked_probabilities(outputs: Outputs, multilabel: bool) -> NDArray[Any]:
+def checked_probabilities(outputs: Outputs, multilabel: bool) -> NDArray[Any]:
     """(rows, members, classes)"""
     if outputs.probabilities is not None and outputs.logits is not None:
         raise InvalidInput("got both probabilities and logits; expected one of them.")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from shortlist.errors import NotFound
 from shortlist_index.arrays import tiles
@@ -24,6 +25,8 @@ class Status:
     budget: int | None
     budget_left: int | None
     bytes: int
+    id_type: str
+    label_type: str
 
 
 class Pool:
@@ -35,13 +38,14 @@ class Pool:
         self.manifest = Manifest(ledger, record.id)
         self.marks = Marks(ledger, record.id)
         self.batches = Batches(ledger, record.id)
-        self.adding = threading.Lock()
+        self.adding = threading.RLock()
         """Held from looking up an add's ids until they have ordinals."""
         self.selecting = threading.Lock()
         self._tidy = tidy
         self._lock = threading.RLock()
         self._contents: Contents | None = None
         self._deleted = False
+        self._depth = 0
 
     @property
     def cosine(self) -> bool:
@@ -58,11 +62,15 @@ class Pool:
             if self._deleted:
                 raise NotFound(f"the pool {self.record.name!r} has been deleted.")
             self._contents = self._contents or self._load()
-            if len(expired := self.marks.expired()):
+            if self._depth == 0 and len(expired := self.marks.expired()):
                 with self.ledger.transaction():
                     self.marks.refund(expired)
                 self.replace(self._contents.with_state(expired, State.AVAILABLE))
-            yield self._contents
+            self._depth += 1  # a block within a block must see the same contents
+            try:
+                yield self._contents
+            finally:
+                self._depth -= 1
 
     def contents(self) -> Contents:
         with self.locked() as contents:
@@ -81,10 +89,16 @@ class Pool:
 
     def status(self) -> Status:
         with self.locked() as contents:
-            budget, left = self.marks.budget()
+            (budget, left), label = self.marks.budget(), self.marks.any_label()
         counts = {state: int(np.count_nonzero(contents.states == state.value)) for state in State}
         size = contents.samples.bytes + sum(m.stack.bytes for m in contents.models.values())
-        return Status(self.record, counts, budget, left, size)
+        ids, label = (
+            contents.samples.columns.get(ID),
+            label[0] if isinstance(label, list) else label,
+        )
+        id_type = "" if ids is None else "integer" if ids.type == pa.int64() else "string"
+        label_type = "" if label is None else "integer" if isinstance(label, int) else "string"
+        return Status(self.record, counts, budget, left, size, id_type, label_type)
 
     def set_budget(self, request_id: str, budget: int | None) -> None:
         key = self.request_key("set_budget", request_id)

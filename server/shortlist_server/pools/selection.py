@@ -109,7 +109,7 @@ def find_batch(pool: Pool, name: str) -> Batch:
 def _recorded(pool: Pool, name: str, arguments: dict[str, Any]) -> Batch | None:
     batch = pool.batches.find(name)
     for argument, value in arguments.items() if batch else ():
-        if batch and (earlier := batch.arguments[argument]) != value:
+        if batch and (earlier := batch.arguments.get(argument)) != value:
             detail = "" if argument in ("where", "among") else f" ({earlier!r}, not {value!r})"
             raise Conflict(
                 f"the batch {name!r} was selected with another {argument}{detail}. Repeat its "

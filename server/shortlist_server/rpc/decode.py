@@ -16,6 +16,7 @@ from shortlist_server.pools.filters import Condition, Scope
 from shortlist_server.pools.outputs import Outputs
 from shortlist_server.pools.searching import Search
 from shortlist_server.pools.selection import Selection
+from shortlist_server.pools.streams import Offer
 from shortlist_server.pools.uploads import Chunk
 
 
@@ -29,9 +30,14 @@ def chunk(request: Any) -> Chunk:
     return Chunk(request.request_id or uuid.uuid4().hex, request.chunk.number, request.chunk.more)
 
 
-def samples(request: pb.AddRequest) -> Samples:
+def samples(request: pb.AddRequest | pb.OfferRequest) -> Samples:
     ids = read_column(request.ids, "ids")
     return Samples(ids, _array(request, "embeddings"), read_fields(request.metadata))
+
+
+def offer(request: pb.OfferRequest) -> Offer:
+    arrays = (_array(request, name) for name in ("probabilities", "logits", "scores"))
+    return Offer(samples(request), *arrays)
 
 
 def part(request: pb.PushRequest) -> tuple[int, int] | None:

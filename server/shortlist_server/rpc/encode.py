@@ -26,6 +26,8 @@ def pool(status: Status) -> pb.Pool:
         budget=status.budget,
         budget_left=status.budget_left,
         bytes=status.bytes,
+        id_type=status.id_type,
+        label_type=status.label_type,
         **counts,
     )
 

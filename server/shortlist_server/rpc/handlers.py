@@ -1,17 +1,28 @@
 """One method for each call of the contract, under the contract's name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from functools import partial
 from threading import Event
 from typing import Any
 
+from shortlist.errors import InvalidInput
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_column
-from shortlist_server.pools import checks, insights, listing, marking, models, searching, selection
+from shortlist_server.pools import (
+    checks,
+    curation,
+    insights,
+    listing,
+    marking,
+    models,
+    searching,
+    selection,
+    streams,
+)
 from shortlist_server.pools.adding import Addition
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.engine import Engine
-from shortlist_server.pools.filters import Scope
 from shortlist_server.pools.parts import Barriers
 from shortlist_server.pools.pushing import Push
 from shortlist_server.pools.uploads import Uploads
@@ -19,6 +30,8 @@ from shortlist_server.rpc import decode, encode
 from shortlist_server.strategies import STRATEGIES
 
 Tables = Iterator[pb.Table]
+
+_REPORT_SECONDS = 0.25
 
 
 class Handlers:
@@ -123,7 +136,7 @@ class Handlers:
         return encode.tables(listing.labels(self._catalog.get(request.pool)))
 
     def ListSamples(self, request: pb.ListSamplesRequest, stop: Event) -> Tables:
-        pool, scope = self._catalog.get(request.pool), Scope(decode.where(request.where))
+        pool, scope = self._catalog.get(request.pool), decode.scope(request)
         return encode.tables(listing.samples(pool, request.state, request.batch, scope))
 
     def ListBatches(self, request: pb.PoolRequest, stop: Event) -> Tables:
@@ -146,6 +159,57 @@ class Handlers:
     def Forgetting(self, request: pb.ForgettingRequest, stop: Event) -> Tables:
         pool, scope = self._catalog.get(request.pool), decode.scope(request)
         return encode.tables([insights.forgetting(pool, self._engine, request.models, scope, stop)])
+
+    def Duplicates(self, request: pb.DuplicatesRequest, stop: Event) -> Tables:
+        if request.against == request.view.pool:
+            raise InvalidInput("against is the pool itself. Leave it out.")
+        other = self._view(pb.View(pool=request.against), stop, [0.0]) if request.against else None
+        return self._curate(
+            request.view, stop, lambda own: curation.duplicates(own, other, request.min_similarity)
+        )
+
+    def Clusters(self, request: pb.ClustersRequest, stop: Event) -> Tables:
+        return self._curate(request.view, stop, lambda own: curation.clusters(own, request.k))
+
+    def Curate(self, request: pb.CurateRequest, stop: Event) -> Tables:
+        method = request.method or "balanced"
+        return self._curate(
+            request.view, stop, lambda own: curation.curate(own, request.size, method)
+        )
+
+    def Map(self, request: pb.MapRequest, stop: Event) -> Tables:
+        return self._curate(request.view, stop, curation.projection)
+
+    def OpenStream(self, request: pb.OpenStreamRequest) -> pb.Written:
+        pool, window = (
+            self._catalog.get(request.pool),
+            request.window if request.HasField("window") else 1000,
+        )
+        streams.open_stream(
+            pool, request.stream, request.method or "quantile", request.rate, window
+        )
+        return pb.Written()
+
+    def Offer(self, request: pb.OfferRequest) -> pb.OfferResponse:
+        mask = streams.offer(self._catalog.get(request.pool), request.stream, decode.offer(request))
+        return pb.OfferResponse(ask=mask.tolist())
+
+    def _view(self, view: pb.View, stop: Event, share: list[float]) -> curation.View:
+        def report(done: float) -> None:
+            share[0] = max(share[0], done)
+
+        pool, seed = self._catalog.get(view.pool), decode.optional(view, "seed")
+        return curation.view(pool, self._engine, stop, report, decode.scope(view), view.model, seed)
+
+    def _curate(
+        self, view: pb.View, stop: Event, work: Callable[[curation.View], curation.Result]
+    ) -> Tables:
+        share = [0.0]
+        running = self._engine.start(partial(work, self._view(view, stop, share)))
+        while not wait([running], _REPORT_SECONDS).done:
+            yield pb.Table(progress=share[0])
+        table, facts = running.result()
+        yield from encode.tables([table], **facts)
 
     def _mark(self, request: pb.SamplesRequest, change: marking.Change) -> pb.Written:
         return self._receive(

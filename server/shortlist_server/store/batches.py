@@ -100,13 +100,28 @@ class Batches:
             return classes, np.frombuffer(weights, "<f4").reshape(len(classes), -1)
         return None
 
+    def save_stream_state(
+        self, batch: int, seen: int, asked: int, threshold: float, recent: list[float]
+    ) -> None:
+        values = seen, asked, threshold, np.array(recent, "<f8").tobytes()
+        self._ledger.run("INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?, ?)", batch, *values)
+
+    def stream_state(self, batch: int) -> dict[str, Any]:
+        """Empty before the first offer."""
+        sql = "SELECT seen, asked, threshold, recent FROM streams WHERE batch = ?"
+        for seen, asked, threshold, recent in self._ledger.run(sql, batch):
+            scores = np.frombuffer(recent, "<f8").tolist()
+            return {"seen": seen, "asked": asked, "threshold": threshold, "recent": scores}
+        return {}
+
     def summaries(self) -> list[BatchSummary]:
         rows = self._ledger.run(
-            "SELECT name, report, length(ordinals) / 8, coalesce(pending, 0), coalesce(labeled, 0),"
-            " created_at, expires_at FROM batches LEFT JOIN ("
+            "SELECT name, report, coalesce(asked, length(ordinals) / 8), coalesce(pending, 0),"
+            " coalesce(labeled, 0), created_at, expires_at FROM batches"
+            " LEFT JOIN streams ON streams.batch = id LEFT JOIN ("
             f"  SELECT batch, sum(state = {State.PENDING}) AS pending,"
             f"  sum(state = {State.LABELED}) AS labeled FROM marks WHERE pool = ?1 GROUP BY batch"
-            " ) ON batch = id WHERE pool = ?1 ORDER BY id",
+            " ) AS counts ON counts.batch = id WHERE pool = ?1 ORDER BY id",
             self._pool,
         )
         return [BatchSummary(name, Report(**json.loads(r)), *rest) for name, r, *rest in rows]

@@ -70,9 +70,14 @@ class Ledger:
         changed: int | None = self.value("SELECT changed FROM requests WHERE id = ?", request_id)
         return changed
 
-    def remember(self, request_id: str, changed: int) -> None:
+    def answer(self, request_id: str) -> bytes | None:
+        answer: bytes | None = self.value("SELECT answer FROM requests WHERE id = ?", request_id)
+        return answer
+
+    def remember(self, request_id: str, changed: int, answer: bytes | None = None) -> None:
         if request_id:
-            self.run("INSERT INTO requests VALUES (?, ?, ?)", request_id, changed, time.time())
+            sql = "INSERT INTO requests VALUES (?, ?, ?, ?)"
+            self.run(sql, request_id, changed, time.time(), answer)
 
     def forget_old_requests(self) -> None:
         self.run("DELETE FROM requests WHERE finished_at < ?", time.time() - _REMEMBER_SECONDS)

@@ -70,12 +70,15 @@ class Marks:
 
     def any_label(self) -> Any:
         """A stored label that shows their type, or None."""
-        sql = "SELECT label FROM marks WHERE pool = ? AND label != '[]' LIMIT 1"
+        sql = (
+            "SELECT label FROM marks INDEXED BY marks_with_labels"
+            " WHERE pool = ? AND label != '[]' LIMIT 1"
+        )
         return json.loads(self._ledger.value(sql, self._pool) or "null")
 
-    def last_handed_out_by(self, batch: int, rows: Ints) -> Ints:
-        sql = f"SELECT ordinal FROM marks WHERE {_THESE} AND batch = ?"
-        return np.sort(_ordinals(self._ledger.run(sql, self._pool, _listed(rows), batch)))
+    def last_handed_out_by(self, batch: int) -> Ints:
+        sql = "SELECT ordinal FROM marks WHERE pool = ? AND batch = ? ORDER BY ordinal"
+        return _ordinals(self._ledger.run(sql, self._pool, batch))
 
     def expired(self) -> Ints:
         sql = (

@@ -45,6 +45,15 @@ CREATE TABLE batches (
     UNIQUE (pool, name)
 );
 
+-- A stream is a batch that grows. Its settings are that batch's arguments.
+CREATE TABLE streams (
+    batch INTEGER PRIMARY KEY REFERENCES batches ON DELETE CASCADE,
+    seen INTEGER NOT NULL,
+    asked INTEGER NOT NULL,
+    threshold REAL NOT NULL,
+    recent BLOB NOT NULL                  -- float64 scores, oldest first
+);
+
 -- The proxy behind a pool's last batch that had one. The next starts from it.
 CREATE TABLE proxies (
     pool INTEGER PRIMARY KEY REFERENCES pools ON DELETE CASCADE,
@@ -66,9 +75,12 @@ CREATE TABLE marks (
 ) WITHOUT ROWID;
 CREATE INDEX marks_by_expiry ON marks (pool, expires_at) WHERE expires_at IS NOT NULL;
 
+CREATE INDEX marks_with_labels ON marks (pool) WHERE label != '[]';
+
 -- Finished writes, so that a retry changes nothing.
 CREATE TABLE requests (
     id TEXT PRIMARY KEY,
     changed INTEGER NOT NULL,
-    finished_at REAL NOT NULL
+    finished_at REAL NOT NULL,
+    answer BLOB                           -- of an offer: a byte for each id
 ) WITHOUT ROWID;

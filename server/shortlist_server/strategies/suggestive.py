@@ -11,13 +11,10 @@ Cost: up to beta x batch x population similarities, a few times over.
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-from shortlist_index.arrays import Ints
 from shortlist_index.kernels import cosine
-from shortlist_index.points import Points
 from shortlist_index.ranking import Ranked, Scorer
-from shortlist_index.spaces import Space
+from shortlist_index.spaces import Directions
 from shortlist_server.strategies.base import bounded, strategy
 from shortlist_server.strategies.committee import bald_score
 from shortlist_server.strategies.covering import cover_rows
@@ -43,24 +40,8 @@ def suggestive(snapshot: Snapshot, size: int, rng: np.random.Generator, options:
     population = snapshot.candidates
     if len(population) > EXACT_ROWS:
         population = snapshot.sample(rng, _SAMPLE_ROWS)
-    space = _Directions(snapshot.embeddings)
+    space = Directions(snapshot.embeddings)
     pending = snapshot.compute.take(space, snapshot.pending_with(snapshot.embeddings))
     return cover_rows(
         snapshot, space, (rows, scores), (population, None), pending, cosine, size, rng
     )
-
-
-@dataclass(frozen=True)
-class _Directions:
-    """Length 1. A zero vector gets an axis of its own, so that its cosine to any other is 0."""
-
-    space: Space
-
-    @property
-    def width(self) -> int:
-        return self.space.width + 1
-
-    def points(self, rows: Ints, device: torch.device) -> Points:
-        lengths = torch.from_numpy(self.space.lengths(rows, device)).to(device).float()[:, None]
-        vectors = self.space.points(rows, device).vectors.div_(lengths.where(lengths > 0, 1))
-        return Points(torch.cat([vectors, lengths == 0], 1))

@@ -1,0 +1,107 @@
+"""A table as a file. Text stays text in a spreadsheet, and a file is never half replaced."""
+
+import csv
+import json
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shortlist import InvalidInput
+from shortlist.files.sheets import FORMULA
+
+_SHEET_ROWS = 1_048_575
+_CELL_CHARACTERS = 32_767
+
+
+def check_writable(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise InvalidInput(
+            f"cannot tell what to write to {path}; expected one of {' '.join(_WRITERS)}."
+        )
+    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InvalidInput(
+            f"cannot write {path}: it is a folder, or its folder is missing or read-only."
+        )
+
+
+def write_table(table: pa.Table, path: Path) -> None:
+    check_writable(path)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        _WRITERS[path.suffix.lower()](table, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def records(table: pa.Table) -> Iterator[dict[str, Any]]:
+    for batch in table.to_batches(4096):
+        yield from batch.to_pylist()
+
+
+def as_json(value: Any) -> str:
+    """JSON has no infinity or NaN, so those become null."""
+    plain = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
+    return json.dumps(plain, ensure_ascii=False)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(str, value)) or "[]"
+    return "" if value is None else str(value)
+
+
+def _csv(table: pa.Table, path: Path) -> None:
+    def cell(value: Any) -> str:
+        text = as_text(value)
+        return f"'{text}" if isinstance(value, str | list) and FORMULA.match(text) else text
+
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(cell, table.column_names))
+        writer.writerows(map(cell, record.values()) for record in records(table))
+
+
+def _workbook(table: pa.Table, path: Path) -> None:
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if len(table) > _SHEET_ROWS:
+        raise InvalidInput(
+            f"a sheet holds {_SHEET_ROWS:,} rows, not {len(table):,}. Write Parquet or CSV."
+        )
+    workbook = openpyxl.Workbook(write_only=True)
+    sheet = workbook.create_sheet("shortlist")
+    sheet.freeze_panes = "A2"
+
+    def cell(name: str, value: Any) -> Any:
+        if isinstance(value, int | float) and abs(value) < 1e15 and name != "id":
+            return value
+        text = ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", as_text(value))
+        made = WriteOnlyCell(sheet, text[:_CELL_CHARACTERS] or None)
+        made.number_format = "@"  # so that a typed label such as 007 stays text too
+        if text:
+            made.data_type = "s"
+        return made
+
+    sheet.append([cell("", name) for name in table.column_names])
+    for record in records(table):
+        sheet.append([cell(*item) for item in record.items()])
+    workbook.save(path)
+
+
+def _json_lines(table: pa.Table, path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(f"{as_json(record)}\n" for record in records(table))
+
+
+_WRITERS: dict[str, Callable[[pa.Table, Path], None]] = {
+    ".csv": _csv,
+    ".xlsx": _workbook,
+    ".parquet": pq.write_table,
+    ".jsonl": _json_lines,
+}
