@@ -58,7 +58,6 @@ class Pool(Analysis):
         rows = sample_rows(ids, metadata, embeddings=embeddings)
         return write_all(self._connection, "Add", pb.AddRequest(pool=self.name), rows)
 
-    @user_call
     def add_batches(self, batches: Iterable[tuple[Any, Any, Any]]) -> int:
         """One `add`, in bounded memory, from (ids, embeddings, metadata) of the same columns."""
         with Upload(self._connection, "Add", pb.AddRequest(pool=self.name)) as upload:

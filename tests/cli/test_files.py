@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ import pytest
 
 from support import data
 from support.data import column
+from support.servers import SHORTLIST
 
 X = np.float32([[3, 4], [0, 1], [6, 8]])
 FRAME = pd.DataFrame(
@@ -116,6 +119,8 @@ def test_add_stores_labels_and_keeps_structs_as_text(cli, pool):
         ("a.xlsx", b"junk", "cannot read"),
         ("a.npy", b"", "cannot read"),
         ("a.pkl", b"", "cannot tell what"),
+        pytest.param("a.csv", b"id\n" + b"1" * (1 << 24), "characters or more", id="endless line"),
+        pytest.param("a.jsonl", b"[" * 10**6, "cannot read", id="endless nesting"),
     ],
 )
 def test_a_bad_file_is_named_and_makes_no_pool(cli, service, name, content, message):
@@ -210,3 +215,11 @@ def test_a_labels_type_follows_the_pool_and_a_cell_may_hold_several(cli, new_poo
     cli("labels", multiple.name, "--out", "out.csv")
     assert cli("label", multiple.name, "out.csv")["unchanged"] == 2
     assert column(multiple.labels(), "label") == [["a", "b"], []]
+
+
+def test_numbers_and_dates_that_stay_text_are_named(service, folder, pool, tmp_path):
+    (tmp_path / "a.csv").write_text("id;price;day;iso;text\n1.0;1200,5;31 Jan 2024;2024-01-31;a\n")
+    command = [*SHORTLIST, "add", pool.name, tmp_path / "a.csv", "--data", folder]
+    notes = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert set(re.findall(r"column '(\w+)' is kept as text", notes)) == {"price", "day"}
+    assert column(pool.samples(), "id") == [1]

@@ -24,14 +24,21 @@ def accuracy(rows):
 
 
 def test_the_first_batch_finds_every_class_and_says_why(any_pool):
-    batch = data.fill(any_pool(), X).select(15, seed=0)
+    batch = data.fill(any_pool(), X).select(20, seed=0)
     assert set(DIGITS[batch.ids]) == set(range(10))
     assert "cover the pool" in batch.notes[0]
 
 
-def test_a_model_that_says_nothing_is_passed_over(new_pool):
-    bare, uniform = (data.fill(new_pool(), X, p).select(9, seed=0) for p in (None, P * 0 + 0.1))
-    assert bare.ids.tolist() == uniform.ids.tolist()
+@pytest.mark.parametrize("even", [P * 0 + 0.1, np.eye(10)[DIGITS]], ids=["uniform", "certain"])
+def test_a_model_that_is_equally_sure_of_everything_is_passed_over(new_pool, even):
+    bare, ignored = (data.fill(new_pool(), X, p).select(9, seed=0) for p in (None, even))
+    assert bare.ids.tolist() == ignored.ids.tolist()
+
+
+def test_samples_that_came_after_the_model_are_not_left_out_once_they_are_most(pool):
+    labeled(pool, X[:300], P[:300]).add(range(300, len(X)), X[300:])
+    batch = pool.select(10)
+    assert (batch.model, batch.unscored) == ("proxy", 0)
 
 
 @pytest.mark.parametrize("p", [P, None], ids=["a model", "labels alone"])

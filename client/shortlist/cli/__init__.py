@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from shortlist import ShortlistError
-from shortlist.cli import curation, inventory, labeling, loading, study  # noqa: F401 (they add commands)
-from shortlist.cli.common import COMMANDS
+from shortlist.cli import curation, inventory, labeling, loading, study
+from shortlist.cli.common import COMMANDS, Command
 from shortlist.program import SERVER_COMMAND
 
 
@@ -18,6 +18,7 @@ def main() -> None:
     arguments = _parser().parse_args(
         [*(name.replace("_", "-") for name in sys.argv[1:2]), *sys.argv[2:]]
     )
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         arguments.run(arguments)
     except BrokenPipeError:  # as with `| head`
@@ -41,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     compare = commands.add_parser("study", help="compare strategies on a labeled dataset")
     compare.set_defaults(run=study.run)
     study.add_arguments(compare)
-    for name, command in COMMANDS.items():
+    for name, command in sorted(COMMANDS.items(), key=lambda item: _place(item[1])):
         summary, spelled = command.handler.__doc__, name.replace("_", "-")
         own = commands.add_parser(spelled, help=summary, description=summary)
         own.set_defaults(run=command)
@@ -55,6 +56,13 @@ def _parser() -> argparse.ArgumentParser:
             "--encrypted-link", action="store_true", help="a tunnel protects the token"
         )
     return parser
+
+
+def _place(command: Command) -> int:
+    """The help lists commands in the order that a newcomer needs them."""
+    return [m.__name__ for m in (loading, labeling, inventory, curation)].index(
+        command.handler.__module__
+    )
 
 
 def _demo(arguments: argparse.Namespace) -> None:

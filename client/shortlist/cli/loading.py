@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shortlist import InvalidInput, NotFound, Pool, Service
 from shortlist.cli.common import ID_COLUMN, POOL, Arguments, command, done, flag, say
-from shortlist.files.cells import ids_for, labels_for, metadata_of, vectors_of
+from shortlist.files.cells import ids_for, labels_for, looks_mistyped, metadata_of, vectors_of
 from shortlist.files.reading import find_column, read_batches, required_column
 from shortlist.inputs import parse_value
 from shortlist.progress import progress
@@ -51,6 +51,7 @@ def add(service: Service, arguments: Arguments) -> None:
     except NotFound:
         pool, new = _create(service, arguments), True
     labels: list[pa.Table] = []
+    warned: set[str] = set()
 
     def samples(batch: pa.RecordBatch) -> tuple[Any, Any, Any]:
         ids = ids_for(pool, required_column(batch, arguments.id_column, "--id-column"))
@@ -70,7 +71,14 @@ def add(service: Service, arguments: Arguments) -> None:
                     f"the file has no column 'embedding'. Is it {name!r}? Pass --embedding-column."
                 )
         vectors = vectors_of(batch[embedding], embedding) if embedding else None
-        return ids, vectors, {name: metadata_of(batch[name]) for name in rest}
+        metadata = {name: metadata_of(batch[name]) for name in rest}
+        for name in {name for name in rest if looks_mistyped(metadata[name])} - warned:
+            warned.add(name)
+            say(
+                f"The column {name!r} is kept as text. To compare it, write all its numbers as "
+                "1200.5, or its dates as 2024-01-31."
+            )
+        return ids, vectors, metadata
 
     def checked() -> Iterator[tuple[Any, Any, Any]]:
         yield from map(samples, batches)
@@ -84,10 +92,13 @@ def add(service: Service, arguments: Arguments) -> None:
         if new and not pool.status().samples:
             service.delete_pool(pool.name)
         raise
-    if labels and not arguments.json:
-        say(f"Added the samples; storing {len(labels[0]):,} labels")
     labeled = pool.label(labels[0]["id"], labels[0]["label"]) if labels else 0
-    done(arguments, f"Added {added:,} samples to {pool.name}", added=added, labeled=labeled)
+    done(
+        arguments,
+        f"Added {added:,} samples and {labeled:,} labels to {pool.name}",
+        added=added,
+        labeled=labeled,
+    )
 
 
 @command(
@@ -108,9 +119,7 @@ def add(service: Service, arguments: Arguments) -> None:
     EMBEDDING_COLUMN,
 )
 def push(service: Service, arguments: Arguments) -> None:
-    """store a model from the columns probabilities, logits, predicted, embedding and
-    gradient_embedding
-    """
+    """store a model: its probabilities, logits, embeddings or scores"""
     pool, count = service.pool(arguments.pool), 0
     classes = arguments.classes and [
         parse_value(name.strip()) for name in arguments.classes.split(",")

@@ -131,6 +131,16 @@ def metadata_of(values: pa.Array) -> pa.Array:
         return pa.array(texts, pa.large_string())
 
 
+def looks_mistyped(values: pa.Array) -> bool:
+    """Whether text is mostly numbers or dates in some spelling, which would not compare as such."""
+    if values.type != pa.large_string():
+        return False
+    texts = values.drop_null()[:200].to_pylist()
+    like = [text for text in texts if re.fullmatch(r"[\W\d]*\d[\W\d]*(\w{3} \d{4})?", text)]
+    ordered = all(re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9 :.]+|[0-9]+", text) for text in texts)
+    return 2 * len(like) > len(texts) and not ordered
+
+
 def _plain(value: Any) -> str:
     return f"({len(value):,} bytes)" if isinstance(value, bytes) else str(value)
 

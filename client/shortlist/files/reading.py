@@ -17,9 +17,10 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shortlist import InvalidInput
-from shortlist.files.sheets import read_sheet, spelling
+from shortlist.files.sheets import read_sheet, spelling, text_lines
 
-_BATCH_ROWS = 4096
+_BATCH_ROWS = 2048
+_ROW_BYTES = 1 << 19
 _KINDS = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys([".arrow", ".feather", ".ipc"], "arrow"),
@@ -60,6 +61,7 @@ def read_batches(
             OSError,
             ValueError,
             KeyError,
+            MemoryError,
             OverflowError,
             RecursionError,
             csv.Error,
@@ -132,10 +134,9 @@ def _json_lines(path: Path) -> Iterator[pa.RecordBatch]:
     """Read twice, so that a field has one type throughout."""
 
     def chunks() -> Iterator[list[Any]]:
-        with path.open(encoding="utf-8-sig") as file:
-            lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-            while chunk := list(itertools.islice(lines, _BATCH_ROWS // 4)):
-                yield [_record(path, *line) for line in chunk]
+        lines = ((number, line) for number, line in enumerate(text_lines(path), 1) if line.strip())
+        while chunk := list(itertools.islice(lines, _BATCH_ROWS)):
+            yield [_record(path, *line) for line in chunk]
 
     schemas = [pa.schema(pa.array(records).type) for records in chunks()]
     for records in chunks():
@@ -183,6 +184,8 @@ def _array_rows(file: IO[bytes]) -> Iterator[NDArray[Any]]:
         raise ValueError(
             "it holds pickled objects or a lone value. Save arrays of numbers or strings."
         )
+    if math.prod(shape[1:]) * dtype.itemsize > _ROW_BYTES:
+        raise ValueError(f"its shape is {shape}, and a row may have {_ROW_BYTES:,} bytes.")
     if by_columns:  # its rows are scattered over the file
         file.seek(0)
         whole = formats.read_array(file)

@@ -3,7 +3,8 @@
 import csv
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +17,25 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """Text that a spreadsheet would run. It is written after an apostrophe, and read without one."""
 _TITLE_LINES = 100
 _CELLS = 1 << 17
-_CELL_CHARACTERS = 1 << 24
-_WHOLE = "0|-?[1-9][0-9]*"
+_LINE_CHARACTERS = 1 << 24
 # From the narrowest. A leading zero or a 20th digit makes text, since a number would lose it.
 _TYPES = {
     pa.bool_(): "(?i)true|false",
-    pa.int64(): _WHOLE,
+    pa.int64(): r"(0|-?[1-9]\d*)(\.0)?",
     pa.float64(): r"-?(0|[1-9]\d{0,14}|(0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|\d[eE][-+]\d+)",
 }
 
 
 def spelling(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
+
+
+def text_lines(path: Path) -> Generator[str, None, None]:
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        while line := file.readline(_LINE_CHARACTERS):
+            if len(line) == _LINE_CHARACTERS:
+                raise InvalidInput(f"{path} has a line of {len(line):,} characters or more.")
+            yield line
 
 
 def read_sheet(path: Path, key: str, keys: Collection[str]) -> Iterator[pa.RecordBatch]:
@@ -45,7 +53,13 @@ def read_sheet(path: Path, key: str, keys: Collection[str]) -> Iterator[pa.Recor
         {name: kinds[0] if kinds else pa.large_string() for name, kinds in possible.items()}
     )
     for batch in _text_batches(path, key):
-        yield batch.cast(schema)
+        yield pa.record_batch([_as(batch[field.name], field.type) for field in schema], schema)
+
+
+def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    if kind == pa.int64():  # pandas writes 1.0 for 1 in a column with gaps
+        values = pc.replace_substring_regex(values, r"\.0$", "")
+    return values.cast(kind)
 
 
 def _fits(values: pa.Array, kind: pa.DataType) -> bool:
@@ -54,7 +68,7 @@ def _fits(values: pa.Array, kind: pa.DataType) -> bool:
     try:
         return bool(
             pc.all(pc.match_substring_regex(values, f"^({_TYPES[kind]})$")).as_py()
-            and values.cast(kind)
+            and _as(values, kind)
         )
     except pa.ArrowInvalid:
         return False
@@ -99,8 +113,8 @@ def _batch(header: list[str], rows: list[list[str | None]]) -> pa.RecordBatch:
 
 def _csv_rows(path: Path, key: str) -> Iterator[list[str]]:
     """From the header on."""
-    csv.field_size_limit(_CELL_CHARACTERS)
-    with path.open(newline="", encoding="utf-8-sig") as file:
+    csv.field_size_limit(_LINE_CHARACTERS)
+    with closing(text_lines(path)) as file:
         for line in itertools.islice(file, _TITLE_LINES):
             try:
                 delimiter = csv.Sniffer().sniff(line[:4096], ",;\t|").delimiter

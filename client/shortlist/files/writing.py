@@ -46,7 +46,7 @@ def records(table: pa.Table) -> Iterator[dict[str, Any]]:
 def as_json(value: Any) -> str:
     """JSON has no infinity or NaN, so those become null."""
     plain = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
-    return json.dumps(plain, ensure_ascii=False)
+    return json.dumps(plain)
 
 
 def as_text(value: Any) -> str:

@@ -32,10 +32,11 @@ _OPTIONS = {
 # A server that stops cancels the calls that it has not answered.
 _TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _CALL_NAMES = {
-    "GetPool": "status",
+    "GetPool": "pool",
     "GetBatch": "batch",
     "AwaitParts": "push",
     "ListStrategies": "connect",
+    "OpenStream": "stream",
 }
 
 

@@ -1,6 +1,8 @@
 """Runs the server on a folder whose lock this process holds."""
 
+import logging
 import signal
+import sqlite3
 import tempfile
 import threading
 from pathlib import Path
@@ -49,7 +51,10 @@ def serve(settings: Settings) -> None:
             print(f"shortlist is serving {settings.data} on {address} ({device})", flush=True)
 
         while not ending.wait(_TIDY_SECONDS):
-            handlers.tidy()
+            try:
+                handlers.tidy()
+            except (OSError, sqlite3.Error):  # such as a full disk, which must not stop the reads
+                logging.exception("could not tidy up")
         (settings.data / lifeline.ADDRESS_FILE).unlink(missing_ok=True)
         for stopped in [server.stop(_GRACE_SECONDS) for server in servers]:
             stopped.wait()

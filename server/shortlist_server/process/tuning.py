@@ -1,4 +1,4 @@
-"""Settings that must be made before the numeric libraries load."""
+"""Settings that must be made before torch and FAISS load."""
 
 import ctypes
 import os
@@ -26,4 +26,3 @@ def tune_process() -> None:
     # Each shape of product keeps its generated code, and the lazy algorithms make many shapes.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

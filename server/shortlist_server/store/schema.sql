@@ -84,3 +84,4 @@ CREATE TABLE requests (
     finished_at REAL NOT NULL,
     answer BLOB                           -- of an offer: a byte for each id
 ) WITHOUT ROWID;
+CREATE INDEX requests_by_age ON requests (finished_at);

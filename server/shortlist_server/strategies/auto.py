@@ -43,6 +43,9 @@ def _why_a_proxy(snapshot: Snapshot) -> str | None:
     model = snapshot.models[-1]
     if len(model.classes) < 2 and not snapshot.multilabel:
         return f"model {model.name!r} knows one class"
+    candidates = snapshot.candidates[snapshot.embeddings.has(snapshot.candidates)]
+    if model.probabilities and 2 * model.probabilities.has(candidates).sum() < len(candidates):
+        return f"model {model.name!r} lacks most of the candidates"
     if (unseen := model.labels_since()) > _STALE_SHARE * labeled:
         return f"{unseen:,} of the {labeled:,} came from batches after model {model.name!r}"
     return None

@@ -72,8 +72,8 @@ def plain_coverage(
 
 
 def varies(snapshot: Snapshot) -> bool:
-    """Whether the model says anything that differs between samples."""
-    p = _some_probabilities(snapshot)
+    """Whether the model is surer of some samples than of others."""
+    p = _some_probabilities(snapshot).sort(1).values
     return len(p) == 1 or bool((p != p[:1]).any())
 
 
