@@ -49,7 +49,7 @@ with shortlist.open(arguments.data) as service:
         batch = pool.select(arguments.size, "badge", name=f"round-{step}")
         pool.label(batch.ids, [truth[row] for row in batch.ids])  # here you would ask people
 
-        labels = pool.labels().to_pylist()
+        labels = pool.labels().select(["id", "label"]).to_pylist()
         for _ in range(5):
             for some in DataLoader(labels, 16, shuffle=True):
                 targets = torch.tensor([classes.index(label) for label in some["label"]])
