@@ -1,10 +1,8 @@
 """How many labels each strategy saves: ten rounds from none, with logistic regression.
 
-Usage: labels.py CORPORA OUT [DATASET ...]. Finished runs in OUT are reused. OTHER_SEEDS in the
-environment gives the strategies other than the leaders fewer than ten seeds.
+Usage: labels.py CORPORA OUT [DATASET ...]. Finished runs in OUT are reused.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -26,7 +24,6 @@ OURS += ["uncertainty_herding", "cluster_margin", "seals"]
 SIZES = {"banking77": 100, "wordnet": 200, "fashion": 100}
 HELD_OUT = {"digits": 10, "long-tailed": 100, "two classes": 20, "dirty": 100}
 LEADERS = ["auto", "margin", "badge"]
-OTHER_SEEDS = int(os.environ.get("OTHER_SEEDS", 10))
 # Elsewhere these take too long.
 PEERS = {"margin": [*SIZES, "digits"], "BADGE": ["digits"], "TypiClust": ["digits"]}
 PICTURED = ["random", "auto", "margin", "badge", "entropy", "k_center"]
@@ -95,17 +92,9 @@ def study(corpora: Path, out: Path, name: str) -> pa.Table:
     peers = {
         f"scikit-activeml {peer}": Peer(peer) for peer, where in PEERS.items() if name in where
     }
-    settings = {"test": test, "size": (SIZES | HELD_OUT)[name], "random_repeats": 20}
-    results = []
-    for strategies, repeats in (
-        ([s for s in ours if s in LEADERS], 10),
-        ({s: s for s in ours if s not in LEADERS} | peers, OTHER_SEEDS),
-    ):
-        done = run_study(
-            x, y, out / name, strategies=strategies, repeats=repeats, **settings
-        ).results
-        results.append(done.filter(pc.field("strategy") != "random") if results else done)
-    return pa.concat_tables(results)
+    strategies, size = {own: own for own in ours} | peers, (SIZES | HELD_OUT)[name]
+    seeds = {"repeats": 10, "random_repeats": 20}
+    return run_study(x, y, out / name, test=test, strategies=strategies, size=size, **seeds).results
 
 
 def cell(result: dict | None) -> str:
@@ -118,6 +107,9 @@ def cell(result: dict | None) -> str:
 
 
 def main(corpora: Path, out: Path, names: list[str]) -> None:
+    if not (corpora / "banking77.npz").exists():
+        print("banking77 has not been built, so it and its dirty form are left out.")
+        names = [name for name in names if name not in ("banking77", "dirty")]
     studies = {name: study(corpora, out, name) for name in names}
     for group in ([n for n in names if n in SIZES], [n for n in names if n in HELD_OUT]):
         tables = [

@@ -40,12 +40,12 @@ def kmeans(
     plain = not len(fixed) and bool((given == 1).all())
     # Many rows are worth encoding once, and assigning by estimates alone.
     rough = RoughNearest(centroids, points) if len(points) > _EXACT_ROWS else None
-    encoded = rough.encode(points) if rough else None
+    encoded = rough.encode(points) if rough else []
     previous = None
     for _ in range(iterations):
         compute.check()
         centres = Centres(centroids)
-        nearest = rough(encoded, centroids) if rough and encoded else centres.nearest(points, 1)
+        nearest = rough(encoded, centroids) if rough else centres.nearest(points, 1)
         mass = (
             given * (centres.distances(points, nearest)[:, 0] < to_fixed) if len(fixed) else given
         )
@@ -65,14 +65,16 @@ class RoughNearest:
     def __init__(self, centres: Points, rows: Points) -> None:
         sample, exact = rows[spread(np.arange(len(rows)), 256)], Centres(centres)
         gauge = exact.gauge_for(sample, float(exact.least_distances(sample).median()))
-        self.encode = gauge.encode
+        self._encode = gauge.encode
+        self._width = max(len(centres), centres.vectors.shape[1])
         self._gauge = partial(TorchGauge, origin=gauge.origin, dtype=gauge.dtype)
 
-    def __call__(self, rows: Encoded, centres: Points) -> Tensor:
-        gauge, found = self._gauge(centres), []
-        for tile in tiles(len(rows), len(centres)):
-            found.append(quick_argmin(gauge.estimates(rows[tile], slice(len(centres)))))
-        return torch.cat(found)[:, None]
+    def encode(self, points: Points) -> list[Encoded]:
+        return [self._encode(points[tile]) for tile in tiles(len(points), self._width)]
+
+    def __call__(self, encoded: list[Encoded], centres: Points) -> Tensor:
+        gauge, everyone = self._gauge(centres), slice(len(centres))
+        return torch.cat([quick_argmin(gauge.estimates(own, everyone)) for own in encoded])[:, None]
 
 
 def _sum_by(groups: Tensor, values: Tensor, count: int) -> Tensor:

@@ -1,10 +1,12 @@
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
 import shortlist
+from shortlist import analysis
 from shortlist_index import duplicates
 from support import data, reference
 from support.data import column
@@ -113,8 +115,10 @@ def test_few_or_equal_rows(pool, rows):
     assert len(pool.curate(20, among=among)) == min(rows, 20)
 
 
-def test_a_cancelled_job_stops(new_sharded_pool, monkeypatch):
-    blocks, possible = [], duplicates._possible
+def test_a_job_reports_progress_and_stops_when_cancelled(new_sharded_pool, monkeypatch):
+    blocks, possible, steps = [], duplicates._possible, []
+    monkeypatch.setattr(analysis, "progress", lambda *_: nullcontext(steps.append))
+    monkeypatch.setattr(duplicates, "EXACT_PRODUCT", 0)
 
     def slow(*arguments):
         blocks.append(time.sleep(0.2))
@@ -123,9 +127,12 @@ def test_a_cancelled_job_stops(new_sharded_pool, monkeypatch):
     monkeypatch.setattr(duplicates, "_possible", slow)
     pool = data.fill(new_sharded_pool(), data.vectors("normal", 30_000, 32))
     with pytest.raises(shortlist.Timeout):
-        pool.duplicates(0.95, timeout=0.5)
-    time.sleep(1.5)
-    assert len(blocks) <= 5
+        pool.duplicates(0.95, timeout=2)
+    time.sleep(0.5)
+    done = len(blocks)
+    time.sleep(0.6)
+    assert len(blocks) == done < 20
+    assert 0 < sum(steps) < 100
 
 
 def test_mistakes_are_named(new_pool):

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -13,12 +14,19 @@ from shortlist_index.shards import Compute, Shard
 Result = TypeVar("Result")
 
 _JOBS_AT_ONCE = 8
+_LONG_JOB_SECONDS = 0.5
 
 
 class Engine:
-    def __init__(self, shards: Sequence[Shard], device: torch.device) -> None:
+    def __init__(
+        self,
+        shards: Sequence[Shard],
+        device: torch.device,
+        after_long_job: Callable[[], None] = lambda: None,
+    ) -> None:
         self._shards = shards
         self._device = device
+        self._after_long_job = after_long_job
         # Each thread that calls torch gets an OpenMP team, and idle teams slow the busy one. So
         # the thread that was used last is used next.
         self._workers: queue.LifoQueue[ThreadPoolExecutor] = queue.LifoQueue()
@@ -32,9 +40,12 @@ class Engine:
         worker = self._workers.get()
 
         def then_free() -> Result:
+            began = time.monotonic()
             try:
                 return work()
             finally:
+                if time.monotonic() - began > _LONG_JOB_SECONDS:
+                    self._after_long_job()
                 self._workers.put(worker)
 
         return worker.submit(then_free)

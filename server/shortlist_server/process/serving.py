@@ -17,6 +17,7 @@ from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.engine import Engine
 from shortlist_server.process.lifelines import Lifelines
 from shortlist_server.process.settings import Settings
+from shortlist_server.process.tuning import return_free_memory
 from shortlist_server.rpc.handlers import Handlers
 from shortlist_server.rpc.server import make_server
 
@@ -31,7 +32,7 @@ def serve(settings: Settings) -> None:
         signal.signal(number, lambda *_: ending.set())
     device = choose_device(settings.device)
     catalog = Catalog(settings.data)
-    handlers = Handlers(catalog, Engine([LocalShard(device)], device))
+    handlers = Handlers(catalog, Engine([LocalShard(device)], device, return_free_memory))
 
     short = len(tempfile.gettempdir().encode()) <= _LONGEST_SOCKET_DIRECTORY
     with tempfile.TemporaryDirectory(prefix="shortlist-", dir=None if short else "/tmp") as sockets:

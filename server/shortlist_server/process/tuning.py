@@ -1,4 +1,4 @@
-"""Settings that must be made before torch and FAISS load."""
+"""The allocator, and settings that must be made before torch and FAISS load."""
 
 import ctypes
 import os
@@ -8,8 +8,17 @@ from pathlib import Path
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
+_GLIBC = platform.libc_ver()[0] == "glibc"
+
+
+def return_free_memory() -> None:
+    """glibc otherwise keeps the holes that a large job leaves in its heap."""
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def tune_process() -> None:
-    if platform.libc_ver()[0] != "glibc":
+    if not _GLIBC:
         return
     # By default each tile and chunk is mapped and faulted in afresh, which doubles a sweep's time.
     mallopt = ctypes.CDLL(None).mallopt
