@@ -17,8 +17,15 @@ from shortlist_index.spaces import Space
 
 _CONFIDENCE = 30.0
 """scikit-learn's C, for features whose mean squared length is 1."""
+_LONGEST_FEATURE = 5.0
 _ITERATIONS = 100
 _CPU = torch.device("cpu")
+
+
+def as_features(offsets: Tensor, scale: float) -> Tensor:
+    """In place. An outlier keeps only its direction, or it would swamp the fit."""
+    lengths = torch.linalg.vector_norm(offsets, dim=1, keepdim=True)
+    return offsets.div_(lengths.div_(_LONGEST_FEATURE).clamp_(min=scale))
 
 
 def fit(
@@ -87,10 +94,13 @@ class Predictions:
 
     def _predict(self, offsets: Tensor) -> NDArray[Any]:
         if self.weights is None:
-            distances = (torch.linalg.vector_norm(offsets, dim=1) / self.scale).square()
+            distances = (
+                torch.linalg.vector_norm(offsets, dim=1).div_(self.scale).clamp_(max=1e6).square_()
+            )
             other = 0.5 * distances / (1 + distances)
             return torch.stack([1 - other, other], 1).numpy()
-        logits = inner_products(offsets, self.weights[:, :-1] / self.scale).add_(
+        features = as_features(offsets, self.scale)
+        logits = inner_products(features, self.weights[:, :-1].contiguous()).add_(
             self.weights[:, -1]
         )
         return (logits.sigmoid_() if self.multilabel else logits.softmax(1)).numpy()

@@ -70,3 +70,12 @@ def test_starts_from_the_last_recorded_batch(new_sharded_pool, monkeypatch):
     assert not runs[1][0].any()
     assert not runs[2][0][0].any()  # the new class
     assert (runs[2][0][1:] == runs[1][1]).all()
+
+
+@pytest.mark.parametrize("size", [1e4, 1e12])
+def test_a_labeled_outlier_does_not_spoil_it(pool, size):
+    x = X.copy()
+    x[[5, 500]] *= size
+    data.fill(pool, x, labeled=range(60))
+    assert np.mean(predictions(pool) == Y[60:]) > 0.9
+    assert len(pool.select(10, model="proxy")) == 10

@@ -62,7 +62,7 @@ def fit_proxy(snapshot: Snapshot, last: Weights | None) -> tuple[Model, Weights 
             if name in place:
                 start[place[name]] = values
     given = (torch.from_numpy(array).to(compute.device) for array in (targets, start))
-    features = (points.vectors - origin) / scale
+    features = linear.as_features(points.vectors - origin, scale)
     weights = linear.fit(
         features, next(given), next(given), snapshot.multilabel, compute.check
     ).cpu()
