@@ -25,7 +25,11 @@ SIZES = {"banking77": 100, "wordnet": 200, "fashion": 100}
 HELD_OUT = {"digits": 10, "long-tailed": 100, "two classes": 20, "dirty": 100}
 LEADERS = ["auto", "margin", "badge"]
 # Elsewhere these take too long.
-PEERS = {"margin": [*SIZES, "digits"], "BADGE": ["digits"], "TypiClust": ["digits"]}
+PEERS = {
+    "margin": [*SIZES, "digits"],
+    "BADGE": ["fashion", "digits"],
+    "TypiClust": ["banking77", "fashion", "digits"],
+}
 PICTURED = ["random", "auto", "margin", "badge", "entropy", "k_center"]
 
 
