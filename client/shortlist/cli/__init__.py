@@ -1,6 +1,7 @@
 """The `shortlist` command. Each subcommand loads its libraries only when it runs."""
 
 import argparse
+import io
 import os
 import sys
 from pathlib import Path
@@ -18,7 +19,8 @@ def main() -> None:
     arguments = _parser().parse_args(
         [*(name.replace("_", "-") for name in sys.argv[1:2]), *sys.argv[2:]]
     )
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments.run(arguments)
     except BrokenPipeError:  # as with `| head`
