@@ -1,6 +1,7 @@
 """Array types, and the two ways that arrays are cut down: into tiles, and to their largest."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ Mask = NDArray[np.bool_]
 
 TILE_NUMBERS = 1 << 21
 """8 MiB of float32, which stays in cache between the steps that work on it."""
+HELD_NUMBERS = 1 << 26
+"""256 MiB of float32: the most points that an algorithm gathers into one place."""
 
 
 def tiles(count: int, width: int, numbers: int = TILE_NUMBERS) -> Iterator[slice]:
@@ -41,3 +44,9 @@ def places_within(groups: Ints) -> Ints:
     places = np.empty_like(order)
     places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return places
+
+
+def positions_by_value(values: NDArray[np.integer[Any]]) -> list[Ints]:
+    """For each distinct value, from the least, its ascending positions."""
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(values[order])) + 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shortlist_index.arrays import Ints, tiles
+from shortlist_index.arrays import HELD_NUMBERS, Ints, tiles
 from shortlist_index.centres import Centres
 from shortlist_index.kmeans import RoughNearest, kmeans
 from shortlist_index.points import Points
@@ -13,7 +13,6 @@ from shortlist_index.spaces import AnySpace, Space
 
 _ROWS_PER_CLUSTER, _LEAST_ROWS_PER_CLUSTER = 170, 20
 _LEAST_TRAINING_ROWS = 50_000
-_HELD_NUMBERS = 1 << 26
 _ITERATIONS = 14
 _STEP_ROWS = 1 << 17
 
@@ -42,7 +41,7 @@ def cluster_all(
     """`cluster` for a pool of any size: centroids from a sample, then one pass over the rows."""
     if (
         len(rows) <= _LEAST_TRAINING_ROWS
-        or k * _LEAST_ROWS_PER_CLUSTER * space.width > _HELD_NUMBERS
+        or k * _LEAST_ROWS_PER_CLUSTER * space.width > HELD_NUMBERS
     ):
         return cluster(compute, space, rows, k, rng)
     sample = training_sample(compute, space, rows, k, rng, _ROWS_PER_CLUSTER)
@@ -53,7 +52,7 @@ def cluster_all(
 def training_sample(
     compute: Compute, space: Space, rows: Ints, k: int, rng: np.random.Generator, each: int
 ) -> Points:
-    count = max(2 * k, min(max(_LEAST_TRAINING_ROWS, each * k), _HELD_NUMBERS // space.width))
+    count = max(2 * k, min(max(_LEAST_TRAINING_ROWS, each * k), HELD_NUMBERS // space.width))
     return compute.take(space, np.sort(rng.choice(rows, min(len(rows), count), replace=False)))
 
 

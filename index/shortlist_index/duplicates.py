@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Floats, Ints, Mask, places_within, tiles
+from shortlist_index.arrays import Floats, Ints, Mask, places_within, positions_by_value, tiles
 from shortlist_index.centres import origin_of
 from shortlist_index.device import has_fast_bfloat16
 from shortlist_index.gauges import Encoded, TorchGauge, quick_min
@@ -114,8 +114,7 @@ def _cells(
 
 def _by_cell(places: Ints, cells: Cells) -> Iterator[tuple[int, Ints]]:
     flat = cells[places].ravel()
-    order = np.argsort(flat, kind="stable")
-    for group in np.split(order, np.flatnonzero(np.diff(flat[order])) + 1):
+    for group in positions_by_value(flat):
         yield int(flat[group[0]]), places[group // cells.shape[1]]
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from shortlist_index.arrays import Floats, Ints
+from shortlist_index.arrays import HELD_NUMBERS, Floats, Ints
 from shortlist_index.centres import Centres
 from shortlist_index.kmeans import kmeans
 from shortlist_index.points import Points
@@ -14,7 +14,6 @@ from shortlist_index.spaces import AnySpace
 
 MOST_CLUSTERS = 2048
 """Past this, the rows are split into regions and each is clustered alone."""
-_HELD_NUMBERS = 1 << 26
 
 
 def representatives(
@@ -42,7 +41,7 @@ def representatives(
 
 
 def needs_regions(size: int, rows: int, width: int) -> bool:
-    return size > MOST_CLUSTERS or (size > REGIONS and rows * width > _HELD_NUMBERS)
+    return size > MOST_CLUSTERS or (size > REGIONS and rows * width > HELD_NUMBERS)
 
 
 def _nearest_distinct(points: Points, centroids: Points) -> Ints:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shortlist_index.arrays import Floats, Ints, largest
+from shortlist_index.arrays import HELD_NUMBERS, Floats, Ints, largest
 from shortlist_index.coverage import cover
 from shortlist_index.kernels import Shape
 from shortlist_index.points import Points
@@ -12,7 +12,6 @@ from shortlist_index.spaces import PointSource
 from shortlist_server.strategies.snapshot import Snapshot
 
 _MOST_CANDIDATES = 40_000
-_HELD_NUMBERS = 1 << 26
 
 
 def cover_rows(
@@ -32,7 +31,7 @@ def cover_rows(
     More than `one_region` candidates are split into regions.
     """
     compute, (rows, priority), (covered, weights) = snapshot.compute, candidates, population
-    if size > 1 and len(rows) > min(one_region or _MOST_CANDIDATES, _HELD_NUMBERS // space.width):
+    if size > 1 and len(rows) > min(one_region or _MOST_CANDIDATES, HELD_NUMBERS // space.width):
         snapshot.note("a batch this large is picked one region at a time")
         same = covered is rows
         regions = Regions(

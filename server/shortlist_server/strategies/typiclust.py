@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from shortlist_index.arrays import Floats, Ints, places_within, spread
+from shortlist_index.arrays import Floats, places_within, positions_by_value, spread
 from shortlist_index.centres import Centres
 from shortlist_index.points import Points
 from shortlist_index.ranking import Ranked
@@ -46,7 +46,7 @@ def typiclust(snapshot: Snapshot, size: int, rng: np.random.Generator, options: 
     visits = slots[np.lexsort((slots, -sizes[slots], taken[slots] + places_within(slots)))[:size]]
     by_group, starts = np.argsort(groups, kind="stable"), np.cumsum(sizes) - sizes
     picks, scores = np.empty(size, np.int64), np.empty(size)
-    for turns in _positions_by_value(visits):
+    for turns in positions_by_value(visits):
         group = visits[turns[0]]
         members = by_group[starts[group] : starts[group] + sizes[group]]
         asked = spread(members[is_free[members]], max(_MOST_MEMBERS, len(turns)))
@@ -58,11 +58,6 @@ def typiclust(snapshot: Snapshot, size: int, rng: np.random.Generator, options: 
         best = np.argsort(distances, kind="stable")[: len(turns)]
         picks[turns], scores[turns] = rows[asked[best]], distances[best]
     return picks, scores
-
-
-def _positions_by_value(values: Ints) -> list[Ints]:
-    order = np.argsort(values, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(values[order])) + 1)
 
 
 def _mean_distances(points: Points, neighbours: int) -> Floats:
