@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 CORPORA ?= build/corpora
 PROTO := proto/shortlist/v1/shortlist.proto
 
-.PHONY: demo test lint test-system bench bench-curation bench-labels proto
+.PHONY: demo test lint test-system test-soak bench bench-curation bench-labels proto
 
 demo: $(VENV)/installed
 	$(BIN)/shortlist demo
@@ -19,9 +19,13 @@ lint: $(VENV)/installed-test
 	$(BIN)/lint-imports
 	$(BIN)/python proto/stamp.py check
 
-# Needs git, grpcurl and chromium on PATH.
+# Needs git, cc, unshare, grpcurl, kustomize, docker-compose and chromium on PATH.
 test-system: $(VENV)/installed-test
 	$(BIN)/pytest -m system
+
+# 200 kills, then 32 clients for five minutes.
+test-soak: $(VENV)/installed-test
+	$(BIN)/pytest -s -m soak
 
 # The peers run at their best without these variables.
 bench: $(VENV)/installed-test $(CORPORA)/text1m.npz

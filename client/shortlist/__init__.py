@@ -2,9 +2,12 @@
 
 from shortlist.errors import (
     Conflict,
+    Damaged,
     InvalidInput,
+    LimitExceeded,
     MissingInput,
     NotFound,
+    PermissionDenied,
     ServerError,
     ShortlistError,
     Timeout,
@@ -21,9 +24,12 @@ from shortlist.writer import Writer
 __all__ = [
     "Batch",
     "Conflict",
+    "Damaged",
     "InvalidInput",
+    "LimitExceeded",
     "MissingInput",
     "NotFound",
+    "PermissionDenied",
     "Pool",
     "ServerError",
     "Service",

@@ -33,9 +33,21 @@ class Unauthenticated(ShortlistError):
     """The token is missing or wrong."""
 
 
+class PermissionDenied(ShortlistError):
+    """The token's role, or its list of pools, does not allow the call."""
+
+
+class LimitExceeded(ShortlistError):
+    """The server has no room now: in memory, on disk, or for more jobs or uploads."""
+
+
 class Unavailable(ShortlistError, ConnectionError):
     """The server cannot be reached or started."""
 
 
 class ServerError(ShortlistError):
     """A fault of the server or its disk."""
+
+
+class Damaged(ServerError):
+    """A stored file that the call reads has changed or gone."""

@@ -5,14 +5,17 @@ import uuid
 from pathlib import Path
 from typing import Literal
 
-from shortlist.errors import InvalidInput
+import pyarrow as pa
+
+from shortlist.backup import back_up
 from shortlist.inputs import as_integer, as_text, user_call
 from shortlist.pool import Pool
 from shortlist.results import Strategy, read_strategy
+from shortlist.transport import security
 from shortlist.transport.connection import Connection, Remote
 from shortlist.transport.embedded import Embedded
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist.wire.addresses import is_local
+from shortlist.wire.columns import read_table
 
 _RETRY_SECONDS = 60.0
 
@@ -70,6 +73,15 @@ class Service:
         reply = self._connection.call("ListStrategies", pb.ListStrategiesRequest())
         return {strategy.name: read_strategy(strategy) for strategy in reply.strategies}
 
+    @user_call
+    def backup(self, folder: str | os.PathLike[str]) -> int:
+        """Copies all pools, as of one moment, into a new data folder here. Returns its bytes."""
+        return back_up(self._connection, Path(folder).expanduser().resolve())
+
+    def check(self) -> pa.Table:
+        """Reads all data again. `pool`, `model`, `file` and `problem`; no rows if all is sound."""
+        return read_table(self._connection.call("Check", pb.CheckRequest()))
+
 
 @user_call
 def connect(
@@ -78,24 +90,28 @@ def connect(
     *,
     timeout: float = 10.0,
     retry_for: float = _RETRY_SECONDS,
+    tls: bool | None = None,
+    ca_cert: security.File = None,
+    client_cert: security.File = None,
+    client_key: security.File = None,
     encrypted_link: bool = False,
 ) -> Service:
     """Connects to a running server, waiting up to `timeout` seconds for it.
 
     The defaults are `SHORTLIST_SERVER` (or else localhost:50051) and `SHORTLIST_TOKEN`. Later
-    calls ride out an outage of `retry_for` seconds. A token leaves this machine only with
-    `encrypted_link`, which says that a mesh, VPN or tunnel encrypts the way.
+    calls ride out an outage of `retry_for` seconds.
+
+    `tls=True` trusts the public authorities, `ca_cert` names a PEM file of your own, and the next
+    two are for mutual TLS. Without TLS a token leaves this machine only with `encrypted_link`,
+    which says that a mesh, VPN or tunnel encrypts the way. These five are also variables, such as
+    `SHORTLIST_CA_CERT`.
     """
     address = as_text(address or os.environ.get("SHORTLIST_SERVER") or "localhost:50051", "address")
-    token = token or os.environ.get("SHORTLIST_TOKEN")
-    if token and not (token.isascii() and token.isprintable()):
-        raise InvalidInput("the token must be printable ASCII. Does it end in a line break?")
-    if token and not (encrypted_link or is_local(address)):
-        raise InvalidInput(
-            f"the token would travel to {address} in clear text. If a mesh, VPN or tunnel encrypts "
-            "the way, pass encrypted_link=True."
-        )
-    return _greeted(Connection(Remote(address), token, retry_for), timeout)
+    credentials = security.credentials(tls, ca_cert, client_cert, client_key)
+    if token := token or os.environ.get("SHORTLIST_TOKEN"):
+        encrypted = credentials or encrypted_link or security.is_on("SHORTLIST_ENCRYPTED_LINK")
+        security.check_token(token, address, bool(encrypted))
+    return _greeted(Connection(Remote(address), token, retry_for, credentials), timeout)
 
 
 def open(folder: str | os.PathLike[str]) -> Service:

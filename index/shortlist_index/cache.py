@@ -38,3 +38,8 @@ class Cache:
     def drop(self, key: Hashable) -> None:
         with self._lock:
             self._bytes -= self._entries.pop(key, (None, 0))[1]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._bytes = 0

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from shortlist_index.arrays import places_within, spread, tiles
 from shortlist_index.device import has_fast_bfloat16
+from shortlist_index.faiss_build import has_faiss
 from shortlist_index.flat import FaissGauge
 from shortlist_index.gauges import Gauge, TorchGauge
 from shortlist_index.points import Points, distances
@@ -41,7 +42,7 @@ class Centres:
         self._origin = origin_of(points) if origin is None else origin
         dense = points.residuals is None
         kinds: list[Callable[[Points, Tensor], Gauge]] = []
-        if backend == "faiss" and dense:
+        if backend == "faiss" and dense and has_faiss():
             kinds.append(FaissGauge)
         else:
             if dense and has_fast_bfloat16(points.device):

@@ -1,29 +1,16 @@
 """The gauge that searches with FAISS's flat index, on the GPU when FAISS has one."""
 
 import math
-import threading
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from shortlist_index.faiss_build import gpu_resources, load_faiss
 from shortlist_index.gauges import Encoded, Gauge
 from shortlist_index.points import Points
 
 GPU_MOST_RESULTS = 2048
 _SPARE = 6
-_thread = threading.local()
-
-
-def gpu_resources(device: torch.device) -> Any:
-    """This thread's handle on the GPU, or None if FAISS is to stay on the CPU."""
-    import faiss
-
-    if device.type != "cuda" or not faiss.get_num_gpus():
-        return None
-    if not hasattr(_thread, "resources"):
-        _thread.resources = faiss.StandardGpuResources()
-    return _thread.resources
 
 
 class FaissGauge(Gauge):
@@ -52,9 +39,7 @@ class FaissGauge(Gauge):
         return estimates, numbers + start
 
     def _search(self, rows: Encoded, span: slice, k: int) -> tuple[Tensor, Tensor]:
-        import faiss
-
-        device = rows.lengths.device
+        faiss, device = load_faiss(), rows.lengths.device
         arguments = (rows.factors[0].cpu().numpy(), self._centres[span].numpy(), k)
         gpu = gpu_resources(device)
         estimates, numbers = faiss.knn_gpu(gpu, *arguments) if gpu else faiss.knn(*arguments)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from shortlist_index.arrays import Ints, Mask, spread, tiles
 from shortlist_index.centres import origin_of
-from shortlist_index.flat import GPU_MOST_RESULTS, gpu_resources
+from shortlist_index.faiss_build import gpu_resources, load_faiss
+from shortlist_index.flat import GPU_MOST_RESULTS
 from shortlist_index.points import Points
 from shortlist_index.scan import Found, best_of, scan
 from shortlist_index.spaces import AnySpace
@@ -80,8 +81,7 @@ class Ivf:
     def _build(
         self, space: AnySpace, training: Points, kind: str, width: int, check: Callable[[], None]
     ) -> None:
-        import faiss
-
+        faiss = load_faiss()
         index = faiss.index_factory(width, kind)
         index.cp.niter, index.cp.min_points_per_centroid = 8, 1
         if self._index:  # other codes have been tried: keep their cells
@@ -133,8 +133,7 @@ class Ivf:
 
     def _candidates(self, queries: Points, k: int, probes: int, bitmap: Any) -> Ints:
         """Ordinals, or -1."""
-        import faiss
-
+        faiss = load_faiss()
         count, index = _shortlist(k), self._index
         options = faiss.SearchParametersIVF(nprobe=min(probes, self._cells))
         gpu = gpu_resources(self._device)

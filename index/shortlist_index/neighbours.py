@@ -17,6 +17,7 @@ from torch import Tensor
 from shortlist_index.arrays import Floats, Ints, largest, spread
 from shortlist_index.centres import Centres
 from shortlist_index.device import smallest
+from shortlist_index.faiss_build import has_faiss
 from shortlist_index.ivf import Ivf
 from shortlist_index.points import Points
 from shortlist_index.ranking import Ranked, merge_ranked
@@ -57,6 +58,8 @@ class _Lists:
 
 def choose_method(backend: str, rows: int, centres: int, width: int) -> Method:
     """A fixed rule: an exact sweep, unless that would take minutes and FAISS is allowed."""
+    if not has_faiss():
+        return "torch"
     if backend != "torch" and centres > IVF_CENTRES and rows * centres * width > IVF_PRODUCT:
         return "ivf"
     return "faiss" if backend == "faiss" else "torch"

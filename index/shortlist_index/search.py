@@ -8,6 +8,7 @@ import xxhash
 
 from shortlist_index.arrays import Ints
 from shortlist_index.centres import Centres
+from shortlist_index.faiss_build import has_faiss
 from shortlist_index.ivf import Ivf
 from shortlist_index.points import Points
 from shortlist_index.scan import Found, among_centres, scan
@@ -38,7 +39,7 @@ def _search(part: Part[Space], queries: Points, k: int, exact: bool) -> tuple[Fo
     space, queries = part.source, queries.to(part.device)
     if space.probabilities:
         return scan(space, part.rows, queries, k, "torch", part.check), "sweep"
-    if exact or len(part.rows) <= FLAT_ROWS:
+    if exact or len(part.rows) <= FLAT_ROWS or not has_faiss():
         return _search_flat(part, part.rows, queries, k), "flat"
 
     index, since = _ivf(part)

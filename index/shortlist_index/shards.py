@@ -6,10 +6,9 @@ Arguments and results can be pickled, so a shard may live in another process.
 """
 
 import itertools
-import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 import numpy as np
@@ -26,12 +25,22 @@ Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
 _CACHE_BYTES = 512 << 20
+_COPIES_OF_TAKEN = 3  # centred, then encoded
 _NO_END = 1 << 62
 _job_numbers = itertools.count()
 
 
 class Stopped(Exception):
     """The job's caller no longer wants its result."""
+
+
+class Check(Protocol):
+    def __call__(self, coming_bytes: int = 0) -> None:
+        """Raises if the job must end: nobody wants it, or the memory is not there."""
+
+
+def _carry_on(coming_bytes: int = 0) -> None:
+    """The `Check` of a job that nothing watches."""
 
 
 @dataclass
@@ -45,12 +54,8 @@ class Part(Generic[Source]):
     """Every ordinal that the shard owns."""
     device: torch.device
     cache: Cache
-    stop: threading.Event
+    check: Check
     scratch: Any = None
-
-    def check(self) -> None:
-        if self.stop.is_set():
-            raise Stopped
 
     def tiles(self, count: int, width: int, numbers: int = TILE_NUMBERS) -> Iterator[slice]:
         for tile in tiles(count, width, numbers):
@@ -81,30 +86,34 @@ class Part(Generic[Source]):
 
 
 class Shard(Protocol):
-    def open(
-        self, job: int, rows: Ints, source: Any, span: range, stop: threading.Event
-    ) -> None: ...
+    def open(self, job: int, rows: Ints, source: Any, span: range, check: Check) -> None: ...
 
     def start(self, job: int, function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
         """Begins `function(part, *args)`. Calling what it returns waits for the result."""
 
     def close(self, job: int) -> None: ...
 
+    def drop_caches(self) -> None:
+        """Frees what it can of this process's memory."""
+
 
 class LocalShard:
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, memory: int = 1 << 40) -> None:
         self._device = device
-        self._cache = Cache(_CACHE_BYTES)
+        self._cache = Cache(min(_CACHE_BYTES, memory // 8))
         self._parts: dict[int, Part[Any]] = {}
 
-    def open(self, job: int, rows: Ints, source: Any, span: range, stop: threading.Event) -> None:
-        self._parts[job] = Part(rows, source, span, self._device, self._cache, stop)
+    def open(self, job: int, rows: Ints, source: Any, span: range, check: Check) -> None:
+        self._parts[job] = Part(rows, source, span, self._device, self._cache, check)
 
     def start(self, job: int, function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
         return lambda: function(self._parts[job], *args)
 
     def close(self, job: int) -> None:
         del self._parts[job]
+
+    def drop_caches(self) -> None:
+        self._cache.clear()
 
 
 @dataclass(frozen=True)
@@ -115,17 +124,13 @@ class Compute:
     device: torch.device
     ordinals: int = 0
     """How many there are to share out."""
-    stop: threading.Event = field(default_factory=threading.Event)
+    check: Check = _carry_on
     report: Callable[[float], None] = lambda done: None
     """Takes the share of the call's work that is done."""
 
-    def check(self) -> None:
-        if self.stop.is_set():
-            raise Stopped
-
     def here(self) -> "Compute":
         """For points that are already in this process."""
-        return Compute([LocalShard(self.device)], self.device, stop=self.stop)
+        return Compute([LocalShard(self.device)], self.device, check=self.check)
 
     @contextmanager
     def job(self, rows: Ints, source: Source) -> Iterator["Job[Source]"]:
@@ -134,12 +139,13 @@ class Compute:
         with ExitStack() as opened:
             for shard, span in zip(self.shards, self._spans(), strict=True):
                 first, last = np.searchsorted(rows, [span.start, span.stop])
-                shard.open(number, rows[first:last], source, span, self.stop)
+                shard.open(number, rows[first:last], source, span, self.check)
                 opened.callback(shard.close, number)
             yield Job(self, number)
 
     def take(self, space: PointSource, rows: Ints) -> Points:
         """Gathers a few rows, in the order given."""
+        self.check(_COPIES_OF_TAKEN * 4 * len(rows) * space.width)
         distinct, places = np.unique(rows, return_inverse=True)
         with self.job(distinct, space) as job:
             points = Points.join([part.to(self.device) for part in job.sweep(_points)])

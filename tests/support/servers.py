@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import re
@@ -16,8 +17,12 @@ import shortlist
 from shortlist_index.shards import LocalShard
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.engine import Engine
+from shortlist_server.pools.memory import Memory
+from shortlist_server.pools.uploads import Uploads
+from shortlist_server.rpc.access import Tokens
+from shortlist_server.rpc.calls import Calls
 from shortlist_server.rpc.handlers import Handlers
-from shortlist_server.rpc.server import make_server
+from shortlist_server.rpc.server import Server
 
 CPU = torch.device("cpu")
 SHORTLIST = [sys.executable, "-m", "shortlist"]
@@ -30,8 +35,8 @@ def copied(value):
 class PicklingShard(LocalShard):
     """Shares no memory with its caller, like a shard in another process."""
 
-    def open(self, job, rows, source, span, stop):
-        super().open(job, *copied((rows, source, span)), stop)
+    def open(self, job, rows, source, span, check):
+        super().open(job, *copied((rows, source, span)), check)
 
     def start(self, job, function, *args):
         result = super().start(job, *copied((function, *args)))
@@ -39,49 +44,92 @@ class PicklingShard(LocalShard):
 
 
 @contextmanager
-def sharded_service(folder):
-    """A real gRPC server in this process, on three shards."""
-    engine = Engine([PicklingShard(CPU) for _ in range(3)], CPU)
-    server = make_server(Handlers(Catalog(folder), engine), None)
+def service_in_process(folder, shards=None, tokens=None, token=None):
+    """A real gRPC server that starts in milliseconds."""
+    engine, catalog = Engine(shards or [LocalShard(CPU)], CPU, Memory(1 << 40)), Catalog(folder)
+    calls = Calls(Handlers(catalog, engine, Uploads(64, 3600)), 64)
+    server = Server(calls, tokens or Tokens())
     with tempfile.TemporaryDirectory() as sockets:
-        server.add_insecure_port(f"unix:{sockets}/rpc")
-        server.start()
-        with shortlist.connect(f"unix:{sockets}/rpc") as service:
-            yield service
-        server.stop(0).wait()
+        server.grpc.add_insecure_port(f"unix:{sockets}/rpc")
+        server.grpc.start()
+        try:
+            with shortlist.connect(f"unix:{sockets}/rpc", token) as service:
+                yield service
+        finally:
+            server.stop(0)()
+            catalog.close(10)
+
+
+def sharded_service(folder):
+    return service_in_process(folder, [PicklingShard(CPU) for _ in range(3)])
 
 
 class Served:
-    def __init__(self, folder, **environment):
+    """`shortlist serve` on loopback. Its log goes to `self.log`."""
+
+    def __init__(self, folder, *flags, prefix=(), **environment):
         self.folder, self.port, self._environment = folder, 0, environment
+        self._command = [*prefix, *SHORTLIST, "serve", "--data", str(folder), *map(str, flags)]
+        self.log = folder.with_name(f"{folder.name}.log")
         self.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
 
     @property
     def address(self):
         return f"127.0.0.1:{self.port}"
 
     def start(self):
-        self.process = subprocess.Popen(
-            [*SHORTLIST, "serve", "--data", str(self.folder), "--port", str(self.port)],
-            stdout=subprocess.PIPE,
-            text=True,
-            env=os.environ | self._environment,
-        )
-        self.port = int(re.search(r"on 127\.0\.0\.1:(\d+)", self.process.stdout.readline())[1])
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*self._command, "--port", str(self.port)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env=os.environ | {"TMPDIR": str(self.folder.parent)} | self._environment,
+            )
+        self.banner = self.process.stdout.readline()
+        assert self.banner, self.log.read_text()
+        self.port = int(re.search(r"on 127\.0\.0\.1:(\d+)", self.banner)[1])
 
     def kill(self):
         self.process.kill()
         self.process.communicate()
+
+    def logged(self):
+        lines = self.log.read_text().splitlines()
+        return [json.loads(line) for line in lines if line.startswith("{")]
 
     def restart(self):
         self.kill()
         self.start()
 
 
+def channel_to(address):
+    """For calls that the client would never make."""
+    options = {"grpc.enable_http_proxy": 0, "grpc.max_receive_message_length": -1}
+    return grpc.insecure_channel(address, list(options.items()))
+
+
+def status_of(channel, method, payload=b"", token=None):
+    """The code and text with which a call ends. `method` is one of the service's, or a path."""
+    path = method if method.startswith("/") else f"/shortlist.v1.Shortlist/{method}"
+    metadata = [("authorization", f"Bearer {token}")] if token else []
+    try:
+        list(channel.unary_stream(path)(payload, 60, metadata))
+    except grpc.RpcError as error:
+        return error.code().name, error.details()
+    return "OK", ""
+
+
 @contextmanager
 def replies_dropped_once(address):
     """A proxy that lets each distinct request through, but loses the first reply to it."""
-    seen, channel = set(), grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
+    seen, channel = set(), channel_to(address)
 
     class Forward(grpc.GenericRpcHandler):
         def service(self, details):
@@ -90,14 +138,14 @@ def replies_dropped_once(address):
                     replies = list(channel.unary_stream(details.method)(request))
                 except grpc.RpcError as error:
                     context.abort(error.code(), error.details())
-                if (details.method, request) not in seen:
-                    seen.add((details.method, request))
+                if (key := hash((details.method, request))) not in seen:
+                    seen.add(key)
                     context.abort(grpc.StatusCode.UNAVAILABLE, "dropped")
                 yield from replies
 
             return grpc.unary_stream_rpc_method_handler(forward)
 
-    proxy = grpc.server(ThreadPoolExecutor(8), [Forward()])
+    proxy = grpc.server(ThreadPoolExecutor(16), [Forward()])
     port = proxy.add_insecure_port("127.0.0.1:0")
     proxy.start()
     yield f"127.0.0.1:{port}"

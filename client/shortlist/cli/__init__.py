@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from shortlist import ShortlistError
-from shortlist.cli import curation, inventory, labeling, loading, study
+from shortlist.cli import curation, inventory, labeling, loading, study, upkeep
 from shortlist.cli.common import COMMANDS, Command
 from shortlist.program import SERVER_COMMAND
 
@@ -54,7 +54,14 @@ def _parser() -> argparse.ArgumentParser:
         server = own.add_mutually_exclusive_group()
         server.add_argument("--server", metavar="ADDRESS", help="default: $SHORTLIST_SERVER")
         server.add_argument("--data", type=Path, metavar="FOLDER", help="default: ./shortlist-data")
-        own.add_argument(
+        link = own.add_argument_group("encryption; each is also a variable, such as SHORTLIST_TLS")
+        link.add_argument(
+            "--tls", action="store_true", default=None, help="trust public authorities"
+        )
+        link.add_argument("--ca-cert", metavar="FILE", help="TLS, trusting this authority")
+        link.add_argument("--client-cert", metavar="FILE", help="for mutual TLS")
+        link.add_argument("--client-key", metavar="FILE", help="for mutual TLS")
+        link.add_argument(
             "--encrypted-link", action="store_true", help="a tunnel protects the token"
         )
     return parser
@@ -62,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _place(command: Command) -> int:
     """The help lists commands in the order that a newcomer needs them."""
-    return [m.__name__ for m in (loading, labeling, inventory, curation)].index(
+    return [m.__name__ for m in (loading, labeling, inventory, curation, upkeep)].index(
         command.handler.__module__
     )
 

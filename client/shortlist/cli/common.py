@@ -24,6 +24,7 @@ Flag = tuple[tuple[str, ...], dict[str, Any]]
 Handler = Callable[[Service, Arguments], None]
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS = 40, 120
+_LINK_FLAGS = ("tls", "ca_cert", "client_cert", "client_key", "encrypted_link")
 
 
 def flag(*names: str, **settings: Any) -> Flag:
@@ -85,12 +86,8 @@ def _service(arguments: Arguments, creates: bool) -> Iterator[Service]:
         raise InvalidInput(
             f"there is no data folder {folder}. Pass --data FOLDER or --server ADDRESS."
         )
-    opened = (
-        shortlist.connect(address, encrypted_link=arguments.encrypted_link)
-        if address
-        else shortlist.open(folder)
-    )
-    with opened as service:
+    link = {name: getattr(arguments, name) for name in _LINK_FLAGS}
+    with shortlist.connect(address, **link) if address else shortlist.open(folder) as service:
         yield service
 
 

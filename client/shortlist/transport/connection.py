@@ -59,7 +59,14 @@ class Remote:
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, token: str | None, retry_for: float) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        token: str | None,
+        retry_for: float,
+        credentials: grpc.ChannelCredentials | None = None,
+    ) -> None:
+        self._credentials = credentials
         self._endpoint = endpoint
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._retry_for = retry_for
@@ -143,8 +150,8 @@ class Connection:
                 if time.monotonic() >= give_up:
                     raise Unavailable(
                         f"no shortlist server answered at {self._opened_for[1]} for {retry_for:g} "
-                        f"seconds ({failure.details()}). Check the address, start one with "
-                        "`shortlist serve`, or use shortlist.open(folder)."
+                        f"seconds ({failure.details()}). Check the address, and that both sides "
+                        "use TLS or neither does; or start one with `shortlist serve`."
                     ) from None
             time.sleep(pause)
             pause = min(pause * 2, 0.5)
@@ -156,7 +163,11 @@ class Connection:
             # A channel does not survive a fork, and an embedded server moves when it restarts.
             wanted = (os.getpid(), self._endpoint.address())
             if self._channel is None or wanted != self._opened_for:
-                self._channel = grpc.insecure_channel(wanted[1], list(_OPTIONS.items()))
+                options = list(_OPTIONS.items())
+                if self._credentials:
+                    self._channel = grpc.secure_channel(wanted[1], self._credentials, options)
+                else:
+                    self._channel = grpc.insecure_channel(wanted[1], options)
                 self._opened_for = wanted
             channel = self._channel
         described = _SERVICE.methods_by_name[method]

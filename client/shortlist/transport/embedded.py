@@ -89,6 +89,7 @@ class Embedded:
         self._started = process
 
     def _start(self) -> subprocess.Popen[bytes]:
+        (self._folder / lifeline.LOG_FILE).touch(0o600)
         with (self._folder / lifeline.LOG_FILE).open("ab") as log:
             process = subprocess.Popen(
                 [*SERVER_COMMAND, "--data", str(self._folder), "--embedded"],

@@ -58,6 +58,22 @@ class AwaitPartsRequest(_message.Message):
     request_id: str
     def __init__(self, pool: _Optional[str] = ..., request_id: _Optional[str] = ..., give_up: bool = ...) -> None: ...
 
+class BackupPage(_message.Message):
+    __slots__ = ["damaged", "data", "first", "path"]
+    DAMAGED_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    FIRST_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    damaged: bool
+    data: bytes
+    first: bool
+    path: str
+    def __init__(self, path: _Optional[str] = ..., data: _Optional[bytes] = ..., first: bool = ..., damaged: bool = ...) -> None: ...
+
+class BackupRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
 class Batch(_message.Message):
     __slots__ = ["budget_left", "models", "name", "notes", "seed", "shortfall", "strategy", "unscored"]
     BUDGET_LEFT_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +101,10 @@ class BatchPage(_message.Message):
     batch: Batch
     picks: Table
     def __init__(self, batch: _Optional[_Union[Batch, _Mapping]] = ..., picks: _Optional[_Union[Table, _Mapping]] = ...) -> None: ...
+
+class CheckRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
 
 class Chunk(_message.Message):
     __slots__ = ["more", "number"]

@@ -12,4 +12,5 @@ def is_loopback(host: str) -> bool:
 
 def is_local(address: str) -> bool:
     """Whether a gRPC target, `HOST:PORT` or `unix:PATH`, is on this machine."""
-    return address.startswith("unix:") or is_loopback(address.rpartition(":")[0])
+    host, _, port = address.rpartition(":")
+    return address.startswith("unix:") or (is_loopback(host) and port.isdecimal())

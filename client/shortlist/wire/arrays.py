@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from shortlist.errors import InvalidInput
 from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire import limits
 
 _DTYPES: dict[Any, np.dtype[Any]] = {
     pb.Array.FLOAT16: np.dtype("<f2"),
@@ -31,6 +32,8 @@ def read_array(message: pb.Array, name: str) -> NDArray[Any]:
         raise InvalidInput(f"{name} has the unknown number type {message.type}.")
     shape, data, dtype = tuple(message.shape), message.data, _DTYPES[message.type]
     count = math.prod(shape)
+    if math.prod(shape[1:]) > limits.CLASSES * limits.MEMBERS:
+        raise InvalidInput(f"{name} has shape {shape}, whose rows would not fit in a message.")
     if 0 in shape[1:]:
         raise InvalidInput(f"{name} has shape {shape}; expected at least one number a row.")
     if not data and len(message.values) == count:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from shortlist.errors import InvalidInput
 from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire import limits
 
 TEXT = pa.large_string()
 TIMESTAMP = pa.timestamp("us", "UTC")
@@ -57,6 +58,11 @@ def write_column(message: pb.Column, array: pa.Array) -> None:
 
 
 def read_column(message: pb.Column, name: str) -> pa.Array:
+    count = max(len(getattr(message, values)) for values in (*_INFERRED, "missing", "lengths"))
+    if count > limits.COLUMN_VALUES:
+        raise InvalidInput(
+            f"{name} has {count:,} values in one message; the limit is {limits.COLUMN_VALUES:,}."
+        )
     array = _read_values(message, name)
     if message.lists:
         offsets = np.append(0, np.cumsum(message.lengths, dtype=np.int64))

@@ -6,6 +6,7 @@ import grpc
 
 from shortlist import errors
 
+REQUEST_ID_KEY = "x-request-id"
 _ERROR_KEY = "shortlist-error"
 # gRPC replaces the whole status when its text nears 8 kB, after percent-encoding has tripled it.
 _MESSAGE_BYTES = 2000
@@ -18,15 +19,22 @@ _CODES: dict[type[errors.ShortlistError], grpc.StatusCode] = {
     errors.UploadLost: grpc.StatusCode.ABORTED,
     errors.Timeout: grpc.StatusCode.DEADLINE_EXCEEDED,
     errors.Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,
+    errors.PermissionDenied: grpc.StatusCode.PERMISSION_DENIED,
+    errors.LimitExceeded: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    errors.Damaged: grpc.StatusCode.DATA_LOSS,
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
     errors.ServerError: grpc.StatusCode.INTERNAL,
 }
 _ERRORS = {code: error for error, code in _CODES.items()}
 
 
-def abort(context: grpc.ServicerContext, error: errors.ShortlistError) -> NoReturn:
-    context.set_trailing_metadata(((_ERROR_KEY, type(error).__name__),))
-    context.abort(_CODES[type(error)], str(error).encode()[:_MESSAGE_BYTES].decode(errors="ignore"))
+def code_of(error: errors.ShortlistError) -> grpc.StatusCode:
+    return _CODES[type(error)]
+
+
+def abort(context: grpc.ServicerContext, error: errors.ShortlistError, request: str) -> NoReturn:
+    context.set_trailing_metadata(((_ERROR_KEY, type(error).__name__), (REQUEST_ID_KEY, request)))
+    context.abort(code_of(error), str(error).encode()[:_MESSAGE_BYTES].decode(errors="ignore"))
 
 
 def error_type(failure: grpc.RpcError) -> type[errors.ShortlistError]:

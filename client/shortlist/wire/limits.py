@@ -1,7 +1,9 @@
-"""Every stated limit. The contract in proto/ and docs/concepts.md repeat them for users."""
+"""Every stated limit. The contract in proto/ and docs/limits.md repeat them for users."""
 
 MESSAGE_BYTES = 64 << 20
 CHUNKS_IN_FLIGHT = 8
+COLUMN_VALUES = 10_000_000  # in one message
+OPTIONS_BYTES = 1 << 16
 NAME_CHARACTERS = 256
 KEY_BYTES = 1024  # an id, a label or a class
 TEXT_BYTES = 1 << 20

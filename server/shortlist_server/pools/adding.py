@@ -48,7 +48,6 @@ class Addition:
                 piece.embeddings, ids, EMBEDDINGS, self._pool.cosine
             )
         for name, values in piece.metadata.items():
-            checks.check_name(name, "a metadata field's name")
             checks.check_text(values, f"metadata {name!r}", limits.TEXT_BYTES)
             columns[METADATA + name] = values
         if not self._ids:  # so that a large write fails before it is all sent
@@ -75,7 +74,7 @@ class Addition:
             rows = before.lookup(ids, keys)
             new = np.flatnonzero(rows < 0)
             rows[new] = len(before.states) + np.arange(len(new))
-            segment = in_ordinal_order([self._staging.finish(rows)])
+            segment = in_ordinal_order([self._staging.finish(rows)], pool.new_segment())
             _check_integers_survive(segment, before)
             make_durable(segment)
             index = before.index.with_added(keys[new], rows[new])

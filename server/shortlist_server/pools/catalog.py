@@ -1,29 +1,49 @@
 """The pools of one data folder."""
 
+import copy
 import threading
+from contextlib import suppress
 from pathlib import Path
 
-from shortlist.errors import Conflict, NotFound
+from shortlist.errors import Conflict, NotFound, PermissionDenied
 from shortlist_server.pools.checks import check_budget, check_choice, check_name
 from shortlist_server.pools.compaction import Compactor
 from shortlist_server.pools.pool import Pool, Status
 from shortlist_server.store import manifest
 from shortlist_server.store.ledger import Ledger
+from shortlist_server.store.migrations import migrate
 from shortlist_server.strategies.base import choices
 
 
 class Catalog:
-    def __init__(self, folder: Path) -> None:
-        self.ledger = Ledger(folder)
+    def __init__(self, folder: Path, disk_reserve: int = 0) -> None:
+        self.ledger = Ledger(folder, disk_reserve)
+        migrate(self.ledger)
         self._compactor = Compactor()
         self._lock = threading.RLock()
+        self._allowed: frozenset[str] | None = None
         self._pools = {
             record.name: Pool(self.ledger, record, self._compactor.schedule)
             for record in manifest.read_pools(self.ledger)
         }
 
+    def within(self, names: frozenset[str] | None) -> "Catalog":
+        """A view that reaches and mentions no other pool. Every call gets its pools from one."""
+        view = copy.copy(self)
+        view._allowed = names
+        return view
+
+    def require_all(self) -> None:
+        if self._allowed is not None:
+            raise PermissionDenied("this needs a token that is not limited to some pools.")
+
+    def close(self, seconds: float) -> None:
+        """Gives merges that long to free the disk."""
+        self._compactor.finish(seconds)
+        self.ledger.close()
+
     def create(self, name: str, budget: int | None, metric: str, task: str) -> Pool:
-        check_name(name, "the pool's name")
+        self._check_name(name)
         check_budget(budget)
         check_choice(metric, "metric", ("euclidean", "cosine"))
         check_choice(task, "task", ("multiclass", "multilabel"))
@@ -41,18 +61,36 @@ class Catalog:
         return pool
 
     def get(self, name: str) -> Pool:
+        self._check_name(name)
         if pool := self._pools.get(name):
             return pool
-        check_name(name, "the pool's name")
-        raise NotFound(f"there is no pool {name!r}. {choices(name, sorted(self._pools))}")
+        known = [pool.record.name for pool in self.pools()]
+        raise NotFound(f"there is no pool {name!r}. {choices(name, known)}")
+
+    def pools(self) -> list[Pool]:
+        """In order of name."""
+        return [pool for name, pool in sorted(self._pools.copy().items()) if self._allows(name)]
 
     def statuses(self) -> list[Status]:
-        with self._lock:
-            return [self._pools[name].status() for name in sorted(self._pools)]
+        found = []
+        for pool in self.pools():
+            with suppress(NotFound):  # deleted meanwhile
+                found.append(pool.status())
+        return found
 
     def delete(self, name: str, request_id: str) -> None:
+        self._check_name(name)
         key = request_id and f"{name}/delete_pool/{request_id}"
         with self._lock:
             if self.ledger.outcome(key) is None:
                 self.get(name).destroy(key)
                 del self._pools[name]
+        self._compactor.schedule_task(self.ledger.shrink)
+
+    def _allows(self, name: str) -> bool:
+        return self._allowed is None or name in self._allowed
+
+    def _check_name(self, name: str) -> None:
+        check_name(name, "the pool's name")
+        if not self._allows(name):
+            raise PermissionDenied(f"this token is not for the pool {name!r}.")

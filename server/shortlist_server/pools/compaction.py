@@ -2,10 +2,12 @@
 
 import logging
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 
-from shortlist.errors import NotFound, ServerError
+from shortlist.errors import Damaged, NotFound
 from shortlist_server.pools.contents import Contents
 from shortlist_server.pools.pool import Pool
 from shortlist_server.store import merging
@@ -28,6 +30,12 @@ class Compactor:
                 self._worker.submit(self._run, pool)
             self._due[pool] = stale_rows or self._due.get(pool, False)
 
+    def schedule_task(self, task: Callable[[], None]) -> None:
+        self._worker.submit(task)
+
+    def finish(self, seconds: float) -> None:
+        wait([self._worker.submit(int)], max(0, seconds))
+
     def _run(self, pool: Pool) -> None:
         with self._lock:
             stale_rows = self._due.pop(pool)
@@ -44,10 +52,11 @@ def _compact_once(pool: Pool, stale_rows: bool) -> bool:
     contents = pool.contents()
     for model in (None, *contents.models.values()):
         stack = model.stack if model else contents.samples
-        group = merging.stale(stack, contents.deleted) if stale_rows else []
-        if group := group or merging.crowded(stack):
-            _rewrite(pool, contents, model, stack, group)
-            return True
+        with suppress(Damaged):  # the other stacks can still be merged
+            group = merging.stale(stack, contents.deleted) if stale_rows else []
+            if group := group or merging.crowded(stack):
+                _rewrite(pool, contents, model, stack, group)
+                return True
     return False
 
 
@@ -56,10 +65,9 @@ def _rewrite(
 ) -> None:
     merged = []
     if len(rows := merging.needed_rows(stack, group, contents.deleted)):
-        for segment in stack.segments:  # or a new checksum would vouch for damaged values
-            if segment in group and not segment.is_intact():
-                raise ServerError(f"{segment.path} is damaged")
-        merged = [stack.rewrite(pool.ledger.segments_directory, group[0].types, rows)]
+        for segment in group:  # or a new checksum would vouch for values damaged since the start
+            segment.verify()
+        merged = [stack.rewrite(pool.new_segment(), group[0].types, rows)]
         make_durable(merged[0])
 
     with pool.locked() as now:

@@ -1,17 +1,18 @@
 """A pool's samples and models at one moment. A write replaces this, and never changes it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shortlist.errors import InvalidInput, NotFound
+from shortlist.errors import Damaged, InvalidInput, NotFound
+from shortlist.wire.columns import TEXT
 from shortlist_index.arrays import Ints, Mask
 from shortlist_server.pools.checks import key_kind
 from shortlist_server.store.ids import IdIndex, id_keys
-from shortlist_server.store.manifest import Model
+from shortlist_server.store.manifest import Key, Model
 from shortlist_server.store.marks import State
 from shortlist_server.store.stack import Stack
 from shortlist_server.strategies.base import choices
@@ -35,6 +36,8 @@ class Contents:
     models: Mapping[str, Model]
     """Oldest first."""
     index: IdIndex
+    recorded_ids: Callable[[], dict[int, Key]]
+    """Those that the ledger knows, with which labels are read and stored despite a damaged file."""
 
     def rows_in(self, *states: State) -> Ints:
         mask = self.states == states[0].value
@@ -55,21 +58,39 @@ class Contents:
             raise NotFound(f"the pool has no model {name!r}. {choices(name, self.models)}")
         return self.models[name]
 
+    def stacks(self) -> dict[str | None, Stack]:
+        """The samples', under None, and each model's."""
+        return {None: self.samples} | {name: model.stack for name, model in self.models.items()}
+
     def ids(self, rows: Ints) -> pa.Array:
-        stored = self.samples.columns.get(ID)
-        return stored.read(rows) if stored else pa.nulls(len(rows), pa.int64())
+        try:
+            stored = self.samples.columns.get(ID)
+            return stored.read(rows) if stored else pa.nulls(len(rows), pa.int64())
+        except Damaged:
+            known = self.recorded_ids()
+            if not known.keys() >= set(rows.tolist()):
+                raise
+            text = isinstance(next(iter(known.values()), 0), str)
+            return pa.array([known[row] for row in rows.tolist()], TEXT if text else pa.int64())
 
     def lookup(self, ids: pa.Array, keys: Ints) -> Ints:
         """Each id's ordinal, or -1."""
-        stored = self.samples.columns.get(ID)
-        if stored is None or not len(ids):
-            return np.full(len(ids), -1)
-        if ids.type != stored.type:
-            raise InvalidInput(
-                f"these ids are {key_kind(ids.type)} (first: {ids[0].as_py()!r}), but the pool's "
-                f"are {key_kind(stored.type)}. Convert them."
-            )
-        return self.index.find(ids, keys, stored, self.deleted)
+        try:
+            stored = self.samples.columns.get(ID)
+            if stored is None or not len(ids):
+                return np.full(len(ids), -1)
+            if ids.type != stored.type:
+                raise InvalidInput(
+                    f"these ids are {key_kind(ids.type)} (first: {ids[0].as_py()!r}), but the "
+                    f"pool's are {key_kind(stored.type)}. Convert them."
+                )
+            return self.index.find(ids, keys, stored, self.deleted)
+        except Damaged:
+            live = self.states != State.DELETED.value
+            known = {id: row for row, id in self.recorded_ids().items() if live[row]}
+            if not known.keys() >= set(ids.to_pylist()):
+                raise
+            return np.array([known[id] for id in ids.to_pylist()], np.int64)
 
     def rows_of(self, ids: pa.Array) -> Ints:
         """For checked ids, all of which must be in the pool."""

@@ -9,35 +9,50 @@ from typing import TypeVar
 
 import torch
 
-from shortlist_index.shards import Compute, Shard
+from shortlist_index.shards import Compute, Shard, Stopped
+from shortlist_server.pools.memory import Memory
 
 Result = TypeVar("Result")
 
 _JOBS_AT_ONCE = 8
 _LONG_JOB_SECONDS = 0.5
+_BYTES_PER_ROW = 24
+"""The least that any job keeps for each sample of the pool."""
+_ROOM_FOR_ANOTHER = 600 << 20
 
 
 class Engine:
-    def __init__(
-        self,
-        shards: Sequence[Shard],
-        device: torch.device,
-        after_long_job: Callable[[], None] = lambda: None,
-    ) -> None:
+    def __init__(self, shards: Sequence[Shard], device: torch.device, memory: Memory) -> None:
+        self.device = device
+        self.memory = memory
         self._shards = shards
-        self._device = device
-        self._after_long_job = after_long_job
+        memory.drop_caches = self._drop_caches
+        self._starting = threading.Lock()
         # Each thread that calls torch gets an OpenMP team, and idle teams slow the busy one. So
         # the thread that was used last is used next.
         self._workers: queue.LifoQueue[ThreadPoolExecutor] = queue.LifoQueue()
         for _ in range(_JOBS_AT_ONCE):
             self._workers.put(ThreadPoolExecutor(1, "compute"))
 
+    @property
+    def running(self) -> int:
+        return _JOBS_AT_ONCE - self._workers.qsize()
+
     def compute(self, ordinals: int, stop: threading.Event) -> Compute:
-        return Compute(self._shards, self._device, ordinals, stop)
+        def check(coming_bytes: int = 0) -> None:
+            if stop.is_set():
+                raise Stopped
+            self.memory.check(coming_bytes)
+
+        self.memory.check(_BYTES_PER_ROW * ordinals)
+        return Compute(self._shards, self.device, ordinals, check)
 
     def start(self, work: Callable[[], Result]) -> Future[Result]:
-        worker = self._workers.get()
+        with self._starting:
+            # Jobs that each fit alone take turns, and do not get one another refused.
+            while self.running and not self.memory.fits(_ROOM_FOR_ANOTHER * (self.running + 1)):
+                time.sleep(0.005)
+            worker = self._workers.get()
 
         def then_free() -> Result:
             began = time.monotonic()
@@ -45,10 +60,14 @@ class Engine:
                 return work()
             finally:
                 if time.monotonic() - began > _LONG_JOB_SECONDS:
-                    self._after_long_job()
+                    self.memory.return_free()
                 self._workers.put(worker)
 
         return worker.submit(then_free)
 
     def run(self, work: Callable[[], Result]) -> Result:
         return self.start(work).result()
+
+    def _drop_caches(self) -> None:
+        for shard in self._shards:
+            shard.drop_caches()

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.errors import InvalidInput
-from shortlist.wire import limits
 from shortlist_index.arrays import Ints, Mask, tiles
 from shortlist_server.pools import checks
 from shortlist_server.pools.contents import ID, METADATA, Contents
@@ -46,8 +45,6 @@ class Scope:
             rows = rows[wanted[rows]]
         if not self.where:
             return rows
-        count = sum(map(len, self.where))
-        checks.check_range(count, "the number of conditions", 0, limits.CONDITIONS)
         kept = np.zeros(len(rows), bool)
         for clause in self.where:
             places = np.flatnonzero(~kept)

@@ -127,7 +127,7 @@ def _label(
         )
     rows = np.fromiter(changes, np.int64, len(changes))
     if changes:
-        pool.marks.set_labels(rows, list(changes.values()))
+        pool.marks.set_labels(rows, now.ids(rows).to_pylist(), list(changes.values()))
     return now.with_state(rows[now.states[rows] != State.EXCLUDED.value], State.LABELED), len(rows)
 
 

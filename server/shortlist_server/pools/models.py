@@ -62,7 +62,7 @@ def publish(
         if if_exists == "append":
             return 0
         raise InvalidInput(f"got no rows for the model {name!r}; expected at least one.")
-    segment = in_ordinal_order(list(staged))
+    segment = in_ordinal_order(list(staged), pool.new_segment())
     make_durable(segment)
     with pool.locked() as now:
         check_fits(now, name, if_exists, shape)

@@ -48,7 +48,6 @@ def checked_outputs(outputs: Outputs, pool: Pool) -> tuple[Columns, tuple[Key, .
     names = (PROBABILITIES, "logits", PREDICTED, EMBEDDINGS, GRADIENTS)
     checks.check_lengths(ids, {**outputs.scores, **{name: given[name] for name in names}})
     checks.check_range(outputs.members, "members", 0, limits.MEMBERS)
-    checks.check_range(len(outputs.scores), "the number of scores", 0, limits.FIELDS)
     if not len(ids):
         return {}, ()
 
@@ -73,7 +72,6 @@ def checked_outputs(outputs: Outputs, pool: Pool) -> tuple[Columns, tuple[Key, .
                 given[name], ids, name, unit
             )
     for name, values in sorted(outputs.scores.items()):
-        checks.check_name(name, "a score's name")
         if values.size != len(ids):
             raise InvalidInput(f"the score {name!r} has shape {values.shape}; expected (rows,).")
         checks.check_finite(values, ids, f"score {name!r}")

@@ -1,14 +1,15 @@
 """One pool: its contents, its part of the ledger, and the lock that keeps the two in step."""
 
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from shortlist.errors import NotFound
+from shortlist.errors import Damaged, NotFound
 from shortlist_index.arrays import tiles
 from shortlist_server.pools.contents import ID, Contents
 from shortlist_server.store.batches import Batches
@@ -16,6 +17,7 @@ from shortlist_server.store.ids import IdIndex, id_keys
 from shortlist_server.store.ledger import Ledger
 from shortlist_server.store.manifest import Manifest, PoolRecord
 from shortlist_server.store.marks import Marks, State
+from shortlist_server.store.segments import SegmentWriter
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Status:
     budget: int | None
     budget_left: int | None
     bytes: int
+    damaged_segments: int
     id_type: str
     label_type: str
 
@@ -62,10 +65,8 @@ class Pool:
             if self._deleted:
                 raise NotFound(f"the pool {self.record.name!r} has been deleted.")
             self._contents = self._contents or self._load()
-            if self._depth == 0 and len(expired := self.marks.expired()):
-                with self.ledger.transaction():
-                    self.marks.refund(expired)
-                self.replace(self._contents.with_state(expired, State.AVAILABLE))
+            if self._depth == 0:
+                self._expire(self._contents)
             self._depth += 1  # a block within a block must see the same contents
             try:
                 yield self._contents
@@ -80,6 +81,9 @@ class Pool:
         """Call while `locked`, once the ledger has committed."""
         self._contents = contents
 
+    def new_segment(self) -> SegmentWriter:
+        return SegmentWriter(self.ledger.segments_directory, self.ledger.check_room)
+
     def tidy_later(self, stale_rows: bool) -> None:
         """Has its segments merged in the background, and purged if rows may have gone stale."""
         self._tidy(self, stale_rows)
@@ -91,14 +95,19 @@ class Pool:
         with self.locked() as contents:
             (budget, left), label = self.marks.budget(), self.marks.any_label()
         counts = {state: int(np.count_nonzero(contents.states == state.value)) for state in State}
-        size = contents.samples.bytes + sum(m.stack.bytes for m in contents.models.values())
-        ids, label = (
-            contents.samples.columns.get(ID),
-            label[0] if isinstance(label, list) else label,
+        segments = [segment for stack in contents.stacks().values() for segment in stack.segments]
+        label = label[0] if isinstance(label, list) else label
+        integers = contents.ids(np.zeros(0, np.int64)).type == pa.int64()
+        return Status(
+            self.record,
+            counts,
+            budget,
+            left,
+            sum(segment.bytes for segment in segments),
+            sum(bool(segment.damage) for segment in segments),
+            "" if not contents.samples.segments else "integer" if integers else "string",
+            "" if label is None else "integer" if isinstance(label, int) else "string",
         )
-        id_type = "" if ids is None else "integer" if ids.type == pa.int64() else "string"
-        label_type = "" if label is None else "integer" if isinstance(label, int) else "string"
-        return Status(self.record, counts, budget, left, size, id_type, label_type)
 
     def set_budget(self, request_id: str, budget: int | None) -> None:
         key = self.request_key("set_budget", request_id)
@@ -110,10 +119,7 @@ class Pool:
     def destroy(self, request_key: str) -> None:
         with self._lock:
             if self._contents:
-                stacks = [
-                    self._contents.samples,
-                    *(m.stack for m in self._contents.models.values()),
-                ]
+                stacks = list(self._contents.stacks().values())
             else:
                 models = self.manifest.read_models().values()
                 stacks = [self.manifest.read_stack(None), *(model.stack for model in models)]
@@ -124,15 +130,26 @@ class Pool:
         for stack in stacks:
             stack.retire()
 
+    def _expire(self, contents: Contents) -> None:
+        if len(expired := self.marks.expired()):
+            # On a full disk they stay pending a little longer, and the pool can still be read.
+            with suppress(sqlite3.OperationalError):
+                with self.ledger.transaction():
+                    self.marks.refund(expired)
+                self.replace(contents.with_state(expired, State.AVAILABLE))
+
     def _load(self) -> Contents:
         states = self.marks.read_states(self.manifest.ordinals_issued())
-        samples, rows = (
-            self.manifest.read_stack(None),
-            np.flatnonzero(states != State.DELETED.value),
-        )
+        samples, index = self.manifest.read_stack(None), IdIndex()
+        rows = np.flatnonzero(states != State.DELETED.value)
         keys = np.empty_like(rows)
-        for tile in tiles(len(rows), 8):
-            keys[tile] = id_keys(samples.columns[ID].read(rows[tile]))
-        return Contents(
-            states, samples, self.manifest.read_models(), IdIndex().with_added(keys, rows)
-        )
+        with suppress(Damaged):  # each call that needs the file says so
+            for tile in tiles(len(rows) if samples.segments else 0, 8):
+                keys[tile] = id_keys(samples.columns[ID].read(rows[tile]))
+            index = index.with_added(keys, rows)
+        models = self.manifest.read_models()
+        contents = Contents(states, samples, models, index, self.marks.recorded_ids)
+        # The last process may have ended before it freed the disk.
+        if len(rows) < len(states) or any(len(s.segments) > 1 for s in contents.stacks().values()):
+            self.tidy_later(stale_rows=True)
+        return contents

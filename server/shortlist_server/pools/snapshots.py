@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from shortlist.errors import InvalidInput
-from shortlist.wire import limits
 from shortlist_index.arrays import Ints
-from shortlist_server.pools import checks
 from shortlist_server.pools.contents import (
     EMBEDDINGS,
     GRADIENTS,
@@ -38,7 +36,6 @@ def take_snapshot(
     candidates: Ints,
     names: Sequence[str],
 ) -> Snapshot:
-    checks.check_range(len(names), "the number of models", 0, limits.MEMBERS)
     if len(set(names)) < len(names):
         raise InvalidInput("model lists a name twice; expected each member once.")
     labels_changed_at, newest = pool.marks.labels_changed_at(), list(contents.models)[-1:]

@@ -10,13 +10,13 @@ from shortlist.errors import InvalidInput
 from shortlist_index.arrays import Ints
 from shortlist_server.pools.contents import LENGTHS_OF
 from shortlist_server.pools.pool import Pool
-from shortlist_server.store.segments import Columns, Segment, SegmentWriter
+from shortlist_server.store.segments import Columns, Segment
 from shortlist_server.store.stack import Stack
 
 
 class Staging:
     def __init__(self, pool: Pool) -> None:
-        self._writer = SegmentWriter(pool.ledger.segments_directory)
+        self._writer = pool.new_segment()
         self._dtypes: dict[str, Any] = {}
         self.layout: dict[str, Any] = {}
         """Each matrix's width, and each other column's type."""

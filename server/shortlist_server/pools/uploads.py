@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from shortlist.errors import InvalidInput, NotFound, UploadLost
+from shortlist.errors import InvalidInput, LimitExceeded, NotFound, UploadLost
 from shortlist.wire import limits
 from shortlist_server.pools.checks import check_name
 from shortlist_server.pools.pool import Pool
 
 Prepared = TypeVar("Prepared")
 
-_IDLE_SECONDS = 3600
+_DROPPED_SECONDS = 60
 _LOST = "the server has lost the earlier chunks of this write, most likely in a restart. Redo it."
 
 
@@ -66,7 +66,9 @@ class _Upload(Generic[Prepared]):
 
 
 class Uploads:
-    def __init__(self) -> None:
+    def __init__(self, most: int, idle_seconds: float) -> None:
+        self._most = most
+        self._idle_seconds = idle_seconds
         self._lock = threading.Lock()
         self._open: dict[tuple[int, str], _Upload[Any]] = {}
 
@@ -84,6 +86,11 @@ class Uploads:
         if name not in self._open and (done := pool.ledger.outcome(key)) is not None:
             return done
         with self._lock:
+            if name not in self._open and len(self._open) >= self._most and self._is_full(chunk):
+                raise LimitExceeded(
+                    f"{self._most:,} writes are unfinished, which is the limit (--max-uploads). "
+                    "Try again when some have ended."
+                )
             upload = self._open.get(name) or self._open.setdefault(name, _Upload(call, begin(pool)))
         if upload.call != call:
             raise InvalidInput(f"this request_id belongs to an unfinished {upload.call}.")
@@ -113,9 +120,23 @@ class Uploads:
 
     def drop_idle(self) -> None:
         for name, upload in self._open.copy().items():
-            if time.monotonic() - upload.touched > (60 if upload.dropped else _IDLE_SECONDS):
+            if time.monotonic() - upload.touched > (
+                _DROPPED_SECONDS if upload.dropped else self._idle_seconds
+            ):
                 self._open.pop(name, None)
                 upload.drop()
+
+    def drop_all(self) -> None:
+        for upload in self._open.copy().values():
+            if not upload.lock.locked():  # the next start deletes what is left
+                upload.drop()
+
+    def count(self) -> int:
+        return sum(not upload.dropped for upload in self._open.copy().values())
+
+    def _is_full(self, chunk: Chunk) -> bool:
+        """A write of one chunk, such as a few labels, never stays open, so it is always let in."""
+        return chunk.more and self.count() >= self._most
 
     def _advance(self, pool: Pool, upload: _Upload[Any], chunk: Chunk, piece: Any) -> int | None:
         prepared = upload.draft.prepare(piece)

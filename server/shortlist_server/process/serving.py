@@ -1,75 +1,125 @@
 """Runs the server on a folder whose lock this process holds."""
 
+import gc
 import logging
 import signal
 import sqlite3
+import ssl
 import tempfile
 import threading
+import time
+from functools import partial
 from pathlib import Path
 
 import grpc
+from prometheus_client import generate_latest
 
-from shortlist.errors import Unavailable
+from shortlist.errors import InvalidInput, Unavailable
 from shortlist.wire import lifeline
 from shortlist_index.device import choose_device
 from shortlist_index.shards import LocalShard
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.engine import Engine
+from shortlist_server.pools.memory import Memory
+from shortlist_server.pools.uploads import Uploads
 from shortlist_server.process.lifelines import Lifelines
+from shortlist_server.process.monitoring import serve_metrics
+from shortlist_server.process.quota import memory_quota
 from shortlist_server.process.settings import Settings
 from shortlist_server.process.tuning import return_free_memory
+from shortlist_server.rpc.access import Tokens
+from shortlist_server.rpc.calls import Calls
 from shortlist_server.rpc.handlers import Handlers
-from shortlist_server.rpc.server import make_server
+from shortlist_server.rpc.server import Server
 
 _TIDY_SECONDS = 30.0
-_GRACE_SECONDS = 10.0
 _LONGEST_SOCKET_DIRECTORY = 70  # a socket's whole path may have about 100 bytes
+_log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
     ending = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: ending.set())
-    device = choose_device(settings.device)
-    catalog = Catalog(settings.data)
-    handlers = Handlers(catalog, Engine([LocalShard(device)], device, return_free_memory))
+    engine = _engine(settings)
+    catalog = Catalog(settings.data, settings.disk_reserve)
+    handlers = Handlers(
+        catalog, engine, Uploads(settings.max_uploads, settings.upload_idle_seconds)
+    )
+    calls = Calls(handlers, settings.max_jobs)
 
     short = len(tempfile.gettempdir().encode()) <= _LONGEST_SOCKET_DIRECTORY
     with tempfile.TemporaryDirectory(prefix="shortlist-", dir=None if short else "/tmp") as sockets:
         # Whoever can reach the private socket can read the folder too, so it takes no token.
-        servers = [make_server(handlers, None)]
-        servers[0].add_insecure_port(f"unix:{sockets}/{lifeline.RPC_SOCKET}")
+        servers = [Server(calls, Tokens())]
+        servers[0].grpc.add_insecure_port(f"unix:{sockets}/{lifeline.RPC_SOCKET}")
         if not settings.embedded:
-            servers.append(make_server(handlers, settings.token))
-            address = _bind(servers[1], settings.host, settings.port)
+            servers.append(Server(calls, settings.tokens))
+            where = f"on {_bind(servers[1].grpc, settings)} ({engine.device})"
+            if settings.metrics_port is not None:
+                page = partial(generate_latest, calls.metrics.registry)
+                where += f", metrics on port {serve_metrics(settings, page, ending)}"
         for server in servers:
-            server.start()
+            server.grpc.start()
         lifelines = Lifelines(settings.data, Path(sockets))
         idle = ending if settings.embedded else None
         threading.Thread(target=lifelines.watch, args=(idle,), daemon=True).start()
-        _announce(settings.data, sockets)
+        try:
+            _announce(settings.data, sockets)
+        except OSError:  # on a full disk the port must still serve the labels
+            if settings.embedded:
+                raise
+            _log.exception("shortlist.open will not find this server")
+        gc.freeze()  # later collections skip the objects of torch's import
         if not settings.embedded:
-            print(f"shortlist is serving {settings.data} on {address} ({device})", flush=True)
+            print(f"shortlist is serving {settings.data} {where}", flush=True)
 
-        while not ending.wait(_TIDY_SECONDS):
+        while not ending.wait(min(_TIDY_SECONDS, settings.upload_idle_seconds / 2)):
             try:
                 handlers.tidy()
-            except (OSError, sqlite3.Error):  # such as a full disk, which must not stop the reads
-                logging.exception("could not tidy up")
+            except (OSError, sqlite3.Error):
+                _log.exception("could not tidy up")
+        _log.info("stopping")
+        deadline = time.monotonic() + settings.grace_seconds
         (settings.data / lifeline.ADDRESS_FILE).unlink(missing_ok=True)
-        for stopped in [server.stop(_GRACE_SECONDS) for server in servers]:
-            stopped.wait()
-        catalog.ledger.close()
+        for stopped in [server.stop(settings.grace_seconds) for server in servers]:
+            stopped()
+        handlers.uploads.drop_all()
+        catalog.close(deadline - time.monotonic())
 
 
-def _bind(server: grpc.Server, host: str, port: int) -> str:
-    host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+def _engine(settings: Settings) -> Engine:
+    device = choose_device(settings.device)
+    memory = Memory(settings.memory or memory_quota(), return_free_memory)
+    return Engine([LocalShard(device, memory.limit)], device, memory)
+
+
+def _bind(server: grpc.Server, settings: Settings) -> str:
+    host = f"[{settings.host.strip('[]')}]" if ":" in settings.host else settings.host
+    address, credentials = f"{host}:{settings.port}", _credentials(settings)
     try:
-        return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
+        if credentials:
+            return f"{host}:{server.add_secure_port(address, credentials)} with TLS"
+        return f"{host}:{server.add_insecure_port(address)}"
     except RuntimeError:
-        raise Unavailable(
-            f"cannot listen on {host}:{port}. If it is taken, change --port."
+        raise Unavailable(f"cannot listen on {address}. If it is taken, change --port.") from None
+
+
+def _credentials(settings: Settings) -> grpc.ServerCredentials | None:
+    if not (settings.tls_cert and settings.tls_key):
+        return None
+    pair = settings.tls_key.read_bytes(), settings.tls_cert.read_bytes()
+    authority = settings.tls_client_ca.read_bytes() if settings.tls_client_ca else None
+    try:  # gRPC would only say that it cannot listen
+        trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        trial.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+        if settings.tls_client_ca:
+            trial.load_verify_locations(settings.tls_client_ca)
+    except ssl.SSLError as error:
+        raise InvalidInput(
+            f"the TLS files are not PEM certificates and their unencrypted key: {error}"
         ) from None
+    return grpc.ssl_server_credentials([pair], authority, bool(settings.tls_client_ca))
 
 
 def _announce(folder: Path, sockets: str) -> None:

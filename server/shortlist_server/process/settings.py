@@ -1,41 +1,113 @@
-"""The flags of `shortlist serve`."""
+"""The settings of `shortlist serve`. Each is a flag, and a variable of the same name."""
 
 import argparse
-import os
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
+from shortlist.errors import InvalidInput
 from shortlist.wire.addresses import is_loopback
+from shortlist_server.rpc.access import Tokens, read_tokens
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40}
+
+
+def size(text: str) -> int:
+    parts = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]i?)?b?", text.strip().lower())
+    if not parts:
+        raise argparse.ArgumentTypeError(f"got {text!r}; expected a size such as 8GB or 512Mi")
+    return int(float(parts[1]) * _UNITS[parts[2] or ""])
+
+
+def _whole(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise argparse.ArgumentTypeError(f"got {text!r}; expected {low} to {high}")
+        return int(text)
+
+    return parse
+
+
+def _one_of(*known: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in known:
+            raise argparse.ArgumentTypeError(f"got {text!r}; expected {' or '.join(known)}")
+        return text.lower()
+
+    return parse
+
+
+def _setting(parse: Callable[[str], Any], default: Any, about: str, network: bool = False) -> Any:
+    return field(default=default, metadata={"parse": parse, "about": about, "network": network})
+
+
+_PORT = _whole(0, 65_535)
 
 
 @dataclass(frozen=True)
 class Settings:
-    data: Path
-    host: str
-    port: int
-    device: str
-    embedded: bool
-    token: str | None
+    data: Path = _setting(Path, Path("shortlist-data"), "the data folder")
+    host: str = _setting(str, "127.0.0.1", "any but loopback needs tokens", True)
+    port: int = _setting(_PORT, 50051, "0 takes a free one", True)
+    tokens_file: Path | None = _setting(Path, None, "TOML: tokens, roles and pools", True)
+    tls_cert: Path | None = _setting(Path, None, "the server's certificate chain, PEM", True)
+    tls_key: Path | None = _setting(Path, None, "its private key, PEM", True)
+    tls_client_ca: Path | None = _setting(Path, None, "clients need a certificate from it", True)
+    metrics_port: int | None = _setting(_PORT, None, "serves /metrics and /healthz", True)
+    log_level: str = _setting(
+        _one_of("info", "warning", "error"), "info", "info, warning or error", True
+    )
+    device: str = _setting(_one_of("auto", "cpu", "cuda"), "auto", "auto, cpu or cuda")
+    faiss: str = _setting(_one_of("auto", "on", "off"), "auto", "auto is on, except on macOS")
+    threads: int | None = _setting(_whole(1, 4096), None, "default: the CPU quota, or all cores")
+    memory: int | None = _setting(size, None, "default: the memory quota, or all there is")
+    disk_reserve: int = _setting(size, 64 << 20, "free space that only labels and batches may use")
+    max_jobs: int = _setting(_whole(1, 16_384), 1024, "selections and searches, running or queued")
+    max_uploads: int = _setting(_whole(1, 1 << 20), 8192, "unfinished writes")
+    upload_idle_seconds: int = _setting(_whole(1, 1 << 30), 3600, "a silent upload is then dropped")
+    grace_seconds: int = _setting(_whole(0, 1 << 30), 20, "for running calls, after SIGTERM")
+    embedded: bool = False
+    tokens: Tokens = field(default_factory=Tokens, repr=False)
 
 
-def parse_settings() -> Settings:
+def variable(name: str) -> str:
+    return f"SHORTLIST_{name.upper()}"
+
+
+def parse_settings(arguments: Sequence[str], environment: Mapping[str, str]) -> Settings:
     parser = argparse.ArgumentParser(
         prog="shortlist serve",
-        description="Run a server. If SHORTLIST_TOKEN is set, clients must send that token.",
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+        description="Run a server. Each flag is also a variable: --max-jobs is SHORTLIST_MAX_JOBS.",
+        epilog="SHORTLIST_TOKEN is one admin token, and SHORTLIST_TOKENS a tokens file's text.",
     )
-    parser.add_argument("--data", type=Path, default="shortlist-data", help="the data folder")
-    parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs a token")
-    parser.add_argument("--port", type=int, default=50051, help="0 takes a free one")
-    parser.add_argument(
-        "--device", choices=["auto", "cpu", "cuda"], default="auto", help="for the arithmetic"
-    )
+    # Behind `shortlist.open` nothing listens, and the variables may be meant for another server.
+    embedded = "--embedded" in arguments
     parser.add_argument("--embedded", action="store_true", help=argparse.SUPPRESS)
-    settings = Settings(
-        **vars(parser.parse_args()), token=os.environ.get("SHORTLIST_TOKEN") or None
-    )
-    if not 0 <= settings.port < 1 << 16:
-        parser.error(f"--port is {settings.port}; expected 0 to 65535.")
-    if not settings.token and not is_loopback(settings.host):
-        parser.error(f"anyone could reach {settings.host}. Set SHORTLIST_TOKEN to a long secret.")
+    for setting in (own for own in fields(Settings) if own.metadata):
+        inherited = environment.get(variable(setting.name))
+        if embedded and setting.metadata["network"]:
+            inherited = "warning" if setting.name == "log_level" else None
+        shown = "" if setting.default is None else f" (default: {setting.default})"
+        parser.add_argument(
+            "--" + setting.name.replace("_", "-"),
+            type=setting.metadata["parse"],
+            default=inherited or setting.default,
+            help=setting.metadata["about"] + shown,
+        )
+    given = parser.parse_args(arguments)
+    if embedded:
+        return Settings(**vars(given))
+
+    settings = Settings(**vars(given), tokens=read_tokens(given.tokens_file, environment))
+    if not settings.tokens and not is_loopback(settings.host):
+        raise InvalidInput(
+            f"anyone could reach {settings.host}. Pass --tokens-file, or set SHORTLIST_TOKEN to a "
+            "long secret."
+        )
+    tls = settings.tls_cert, settings.tls_key
+    if any([*tls, settings.tls_client_ca]) and not all(tls):
+        raise InvalidInput("TLS needs both --tls-cert and --tls-key.")
     return settings

@@ -3,12 +3,16 @@
 import ctypes
 import os
 import platform
+import resource
 from pathlib import Path
+
+from shortlist_server.process.quota import cpu_quota
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 _GLIBC = platform.libc_ver()[0] == "glibc"
+_OPEN_FILES = 1 << 16 if _GLIBC else 10_240
 
 
 def return_free_memory() -> None:
@@ -17,9 +21,22 @@ def return_free_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def tune_process() -> None:
-    if not _GLIBC:
-        return
+def tune_process(threads: int | None, faiss: str) -> None:
+    os.environ["SHORTLIST_FAISS"] = faiss
+    quota = cpu_quota()
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        if threads:
+            os.environ[name] = str(threads)
+        elif quota and quota < len(os.sched_getaffinity(0)):
+            os.environ.setdefault(name, str(quota))
+    # Each open upload, connection and segment in a backup takes a descriptor.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    if _GLIBC:
+        _tune_linux()
+
+
+def _tune_linux() -> None:
     # By default each tile and chunk is mapped and faulted in afresh, which doubles a sweep's time.
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_THRESHOLD, 32 << 20)

@@ -1,6 +1,7 @@
 """Requests as the plain values that `pools` takes."""
 
 import uuid
+from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
@@ -9,15 +10,40 @@ from numpy.typing import NDArray
 
 from shortlist.errors import InvalidInput
 from shortlist.v1 import shortlist_pb2 as pb
+from shortlist.wire import limits
 from shortlist.wire.arrays import read_array
 from shortlist.wire.columns import read_column, read_fields
 from shortlist_server.pools.adding import Samples
+from shortlist_server.pools.checks import check_name, check_range
 from shortlist_server.pools.filters import Condition, Scope
 from shortlist_server.pools.outputs import Outputs
 from shortlist_server.pools.searching import Search
 from shortlist_server.pools.selection import Selection
 from shortlist_server.pools.streams import Offer
 from shortlist_server.pools.uploads import Chunk
+
+_MOST = {"metadata": limits.FIELDS, "scores": limits.FIELDS, "models": limits.MEMBERS}
+_NAMED = {"pool": "the pool's name", "model": "the model's name", "name": "the batch's name"}
+
+
+def check_counts(request: Any) -> None:
+    """Refuses long lists and names before any work is done for each entry."""
+    for field, value in getattr(request, "view", request).ListFields():
+        if isinstance(value, str) and len(value) > limits.NAME_CHARACTERS:
+            check_name(value, _NAMED.get(field.name) or field.name)
+        elif field.name in _MOST and isinstance(value, Collection):
+            check_range(len(value), f"the number of entries in {field.name}", 0, _MOST[field.name])
+            for entry in value:
+                check_name(str(getattr(entry, "name", entry)), f"a name in {field.name}")
+        elif field.name == "options":
+            check_range(value.ByteSize(), "the options' size in bytes", 0, limits.OPTIONS_BYTES)
+        elif field.name == "where":
+            check_range(len(value.any), "the number of clauses", 0, limits.CONDITIONS)
+            count = sum(len(clause.all) for clause in value.any)
+            check_range(count, "the number of conditions", 0, limits.CONDITIONS)
+            for clause in value.any:
+                for condition in clause.all:
+                    check_name(condition.field, "a condition's field")
 
 
 def optional(request: Any, field: str) -> Any:

@@ -1,5 +1,6 @@
 """One method for each call of the contract, under the contract's name."""
 
+import copy
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from functools import partial
@@ -10,6 +11,7 @@ from shortlist.errors import InvalidInput
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_column
 from shortlist_server.pools import (
+    audit,
     checks,
     curation,
     insights,
@@ -27,6 +29,7 @@ from shortlist_server.pools.parts import Barriers
 from shortlist_server.pools.pushing import Push
 from shortlist_server.pools.uploads import Uploads
 from shortlist_server.rpc import decode, encode
+from shortlist_server.store import backup
 from shortlist_server.strategies import STRATEGIES
 
 Tables = Iterator[pb.Table]
@@ -37,36 +40,41 @@ _REPORT_SECONDS = 0.25
 class Handlers:
     """Those that stream also get an event, which is set when their caller has gone."""
 
-    def __init__(self, catalog: Catalog, engine: Engine) -> None:
-        self._catalog = catalog
-        self._engine = engine
-        self._uploads = Uploads()
+    def __init__(self, catalog: Catalog, engine: Engine, uploads: Uploads) -> None:
+        self.catalog = catalog
+        self.engine = engine
+        self.uploads = uploads
         self._barriers = Barriers()
 
+    def within(self, pools: frozenset[str] | None) -> "Handlers":
+        limited = copy.copy(self)
+        limited.catalog = self.catalog.within(pools)
+        return limited
+
     def tidy(self) -> None:
-        self._uploads.drop_idle()
+        self.uploads.drop_idle()
         self._barriers.drop_idle()
-        self._catalog.ledger.forget_old_requests()
+        self.catalog.ledger.forget_old_requests()
 
     def CreatePool(self, request: pb.CreatePoolRequest) -> pb.Pool:
         metric, task = request.metric or "euclidean", request.task or "multiclass"
-        pool = self._catalog.create(request.pool, decode.optional(request, "budget"), metric, task)
+        pool = self.catalog.create(request.pool, decode.optional(request, "budget"), metric, task)
         return encode.pool(pool.status())
 
     def GetPool(self, request: pb.PoolRequest) -> pb.Pool:
-        return encode.pool(self._catalog.get(request.pool).status())
+        return encode.pool(self.catalog.get(request.pool).status())
 
     def ListPools(self, request: pb.ListPoolsRequest) -> pb.ListPoolsResponse:
-        return pb.ListPoolsResponse(pools=map(encode.pool, self._catalog.statuses()))
+        return pb.ListPoolsResponse(pools=map(encode.pool, self.catalog.statuses()))
 
     def DeletePool(self, request: pb.DeletePoolRequest) -> pb.Written:
-        self._catalog.delete(request.pool, request.request_id)
+        self.catalog.delete(request.pool, request.request_id)
         return pb.Written()
 
     def SetBudget(self, request: pb.SetBudgetRequest) -> pb.Written:
         budget = decode.optional(request, "budget")
         checks.check_budget(budget)
-        self._catalog.get(request.pool).set_budget(request.request_id, budget)
+        self.catalog.get(request.pool).set_budget(request.request_id, budget)
         return pb.Written()
 
     def ListStrategies(self, request: pb.ListStrategiesRequest) -> pb.ListStrategiesResponse:
@@ -88,27 +96,27 @@ class Handlers:
         return self._receive("push", request, draft, partial(decode.outputs, request))
 
     def AwaitParts(self, request: pb.AwaitPartsRequest) -> pb.Written:
-        pool = self._catalog.get(request.pool)
+        pool = self.catalog.get(request.pool)
         key = pool.request_key("push", request.request_id)
         changed = self._barriers.poll(pool, key, request.give_up)
-        self._uploads.heard_from(pool, request.request_id, finished=changed is not None)
+        self.uploads.heard_from(pool, request.request_id, finished=changed is not None)
         return encode.written(changed)
 
     def Abort(self, request: pb.AbortRequest) -> pb.Written:
-        self._uploads.abort(self._catalog.get(request.pool), request.request_id)
+        self.uploads.abort(self.catalog.get(request.pool), request.request_id)
         return pb.Written()
 
     def DeleteModel(self, request: pb.DeleteModelRequest) -> pb.Written:
-        models.delete_model(self._catalog.get(request.pool), request.request_id, request.model)
+        models.delete_model(self.catalog.get(request.pool), request.request_id, request.model)
         return pb.Written()
 
     def Select(self, request: pb.SelectRequest, stop: Event) -> Iterator[pb.BatchPage]:
-        pool = self._catalog.get(request.pool)
-        batch = selection.select(pool, self._engine, decode.selection(request), stop)
+        pool = self.catalog.get(request.pool)
+        batch = selection.select(pool, self.engine, decode.selection(request), stop)
         return encode.batch_pages(batch, listing.picks(pool, batch))
 
     def GetBatch(self, request: pb.GetBatchRequest, stop: Event) -> Iterator[pb.BatchPage]:
-        pool = self._catalog.get(request.pool)
+        pool = self.catalog.get(request.pool)
         batch = selection.find_batch(pool, request.name)
         return encode.batch_pages(batch, listing.picks(pool, batch))
 
@@ -133,32 +141,32 @@ class Handlers:
         return self._mark(request, marking.delete)
 
     def ListLabels(self, request: pb.PoolRequest, stop: Event) -> Tables:
-        return encode.tables(listing.labels(self._catalog.get(request.pool)))
+        return encode.tables(listing.labels(self.catalog.get(request.pool)))
 
     def ListSamples(self, request: pb.ListSamplesRequest, stop: Event) -> Tables:
-        pool, scope = self._catalog.get(request.pool), decode.scope(request)
+        pool, scope = self.catalog.get(request.pool), decode.scope(request)
         return encode.tables(listing.samples(pool, request.state, request.batch, scope))
 
     def ListBatches(self, request: pb.PoolRequest, stop: Event) -> Tables:
-        return encode.tables(listing.batches(self._catalog.get(request.pool)))
+        return encode.tables(listing.batches(self.catalog.get(request.pool)))
 
     def ListModels(self, request: pb.PoolRequest, stop: Event) -> Tables:
-        return encode.tables(listing.models(self._catalog.get(request.pool)))
+        return encode.tables(listing.models(self.catalog.get(request.pool)))
 
     def Search(self, request: pb.SearchRequest, stop: Event) -> Tables:
-        pool = self._catalog.get(request.pool)
-        table, kind = searching.search(pool, self._engine, decode.search(request), stop)
+        pool = self.catalog.get(request.pool)
+        table, kind = searching.search(pool, self.engine, decode.search(request), stop)
         return encode.tables([table], index=kind)
 
     def PseudoLabels(self, request: pb.PseudoLabelsRequest, stop: Event) -> Tables:
-        pool, scope = self._catalog.get(request.pool), decode.scope(request)
+        pool, scope = self.catalog.get(request.pool), decode.scope(request)
         threshold = request.delta, request.decay, request.round
-        table = insights.pseudo_labels(pool, self._engine, request.models, scope, threshold, stop)
+        table = insights.pseudo_labels(pool, self.engine, request.models, scope, threshold, stop)
         return encode.tables([table])
 
     def Forgetting(self, request: pb.ForgettingRequest, stop: Event) -> Tables:
-        pool, scope = self._catalog.get(request.pool), decode.scope(request)
-        return encode.tables([insights.forgetting(pool, self._engine, request.models, scope, stop)])
+        pool, scope = self.catalog.get(request.pool), decode.scope(request)
+        return encode.tables([insights.forgetting(pool, self.engine, request.models, scope, stop)])
 
     def Duplicates(self, request: pb.DuplicatesRequest, stop: Event) -> Tables:
         if request.against == request.view.pool:
@@ -182,7 +190,7 @@ class Handlers:
 
     def OpenStream(self, request: pb.OpenStreamRequest) -> pb.Written:
         pool, window = (
-            self._catalog.get(request.pool),
+            self.catalog.get(request.pool),
             request.window if request.HasField("window") else 1000,
         )
         streams.open_stream(
@@ -191,21 +199,33 @@ class Handlers:
         return pb.Written()
 
     def Offer(self, request: pb.OfferRequest) -> pb.OfferResponse:
-        mask = streams.offer(self._catalog.get(request.pool), request.stream, decode.offer(request))
+        mask = streams.offer(self.catalog.get(request.pool), request.stream, decode.offer(request))
         return pb.OfferResponse(ask=mask.tolist())
+
+    def Backup(self, request: pb.BackupRequest, stop: Event) -> Iterator[pb.BackupPage]:
+        self.catalog.require_all()
+        for number, piece in enumerate(
+            backup.pieces(self.catalog.ledger, self.engine.memory.check)
+        ):
+            yield pb.BackupPage(**vars(piece), first=not number)
+
+    def Check(self, request: pb.CheckRequest, stop: Event) -> Tables:
+        self.catalog.require_all()
+        table, segments = audit.problems(self.catalog, stop)
+        return encode.tables([table], segments=str(segments))
 
     def _view(self, view: pb.View, stop: Event, share: list[float]) -> curation.View:
         def report(done: float) -> None:
             share[0] = max(share[0], done)
 
-        pool, seed = self._catalog.get(view.pool), decode.optional(view, "seed")
-        return curation.view(pool, self._engine, stop, report, decode.scope(view), view.model, seed)
+        pool, seed = self.catalog.get(view.pool), decode.optional(view, "seed")
+        return curation.view(pool, self.engine, stop, report, decode.scope(view), view.model, seed)
 
     def _curate(
         self, view: pb.View, stop: Event, work: Callable[[curation.View], curation.Result]
     ) -> Tables:
         share = [0.0]
-        running = self._engine.start(partial(work, self._view(view, stop, share)))
+        running = self.engine.start(partial(work, self._view(view, stop, share)))
         while not wait([running], _REPORT_SECONDS).done:
             yield pb.Table(progress=share[0])
         table, facts = running.result()
@@ -220,7 +240,5 @@ class Handlers:
         )
 
     def _receive(self, call: str, request: Any, draft: Any, piece: Any) -> pb.Written:
-        pool = self._catalog.get(request.pool)
-        return encode.written(
-            self._uploads.receive(pool, call, decode.chunk(request), draft, piece)
-        )
+        pool = self.catalog.get(request.pool)
+        return encode.written(self.uploads.receive(pool, call, decode.chunk(request), draft, piece))

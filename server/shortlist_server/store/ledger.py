@@ -1,5 +1,6 @@
 """The SQLite file that says what a data folder holds. A write exists once it commits here."""
 
+import shutil
 import sqlite3
 import threading
 import time
@@ -8,19 +9,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from shortlist.errors import ServerError
-from shortlist_server.store.segments import SEGMENT_PATTERN, sync
+from shortlist.errors import LimitExceeded, ServerError
+from shortlist.wire.layout import LEDGER_FILE, SEGMENT_PATTERN, SEGMENTS_DIRECTORY, sync
 
-FORMAT = 1
-LEDGER_FILE = "ledger.sqlite"
-SEGMENTS_DIRECTORY = "segments"
+FORMAT = 2
 _REMEMBER_SECONDS = 24 * 3600
+_SPARE_BYTES = 8 << 20
+_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "fullfsync=ON",
+    "foreign_keys=ON",
+    f"journal_size_limit={_SPARE_BYTES}",
+)
 
 
 class Ledger:
     """One connection behind one lock: older SQLite can corrupt a WAL that two connections write."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, disk_reserve: int = 0) -> None:
+        self._disk_reserve = disk_reserve
         self.segments_directory = folder / SEGMENTS_DIRECTORY
         self._lock = threading.RLock()
         self._db = sqlite3.connect(
@@ -32,7 +40,7 @@ class Ledger:
                 f"{folder} has data format {version}, and this release reads up to {FORMAT}. "
                 "Upgrade shortlist."
             )
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "foreign_keys=ON"):
+        for pragma in _PRAGMAS:
             self.run(f"PRAGMA {pragma}")
         if not version:
             self._create(folder)
@@ -51,6 +59,39 @@ class Ledger:
                 self._db.execute("COMMIT")
             finally:
                 self._db.rollback()
+
+    @contextmanager
+    def frozen(self) -> Iterator[bytes]:
+        """The whole ledger as a file. Nothing commits until the block ends."""
+        with self._lock:
+            yield self._db.serialize()
+
+    def size(self) -> int:
+        return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.segments_directory).free
+
+    def check_room(self, segment_bytes: int) -> None:
+        """Segments leave the last of the disk to the ledger, so that labels can still be stored."""
+        if self.free_bytes() - segment_bytes < self._disk_reserve:
+            raise LimitExceeded(
+                f"the server's disk is full, but for {self._disk_reserve / 1e6:,.0f} MB kept for "
+                "labels (--disk-reserve). Delete an old model, or enlarge the disk."
+            )
+
+    def shrink(self) -> None:
+        """Gives back the pages of deleted rows, once they are most of the file."""
+        with self._lock:
+            unused = self.value("PRAGMA freelist_count") * self.value("PRAGMA page_size")
+            if unused > max(self.size() // 2, _SPARE_BYTES // 8):
+                self.run("VACUUM")
+                self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def faults(self) -> list[str]:
+        found = [text for (text,) in self.run("PRAGMA integrity_check(20)") if text != "ok"]
+        orphans = {table for table, *_ in self.run("PRAGMA foreign_key_check")}
+        return found + [f"rows of {table} belong to nothing" for table in sorted(orphans)]
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         """Values must be Python's own: SQLite binds NumPy scalars as blobs."""

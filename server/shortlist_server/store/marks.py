@@ -15,6 +15,11 @@ from numpy.typing import NDArray
 from shortlist_index.arrays import Ints
 from shortlist_server.store.ledger import Ledger
 
+HANDED_OUT = (
+    "(SELECT coalesce(sum(coalesce(asked, length(ordinals) / 8)), 0) FROM batches"
+    " LEFT JOIN streams ON batch = batches.id WHERE pool = pools.id)"
+)
+"""For a row of `pools`: how many samples its batches and streams have held."""
 _THESE = "pool = ? AND ordinal IN (SELECT value FROM json_each(?))"
 
 
@@ -68,6 +73,39 @@ class Marks:
         sql = "SELECT ordinal FROM marks WHERE pool = ? AND coalesce(label, batch) IS NOT NULL"
         return _ordinals(self._ledger.run(sql, self._pool))
 
+    def recorded_ids(self) -> dict[int, Any]:
+        """The ids that the ledger itself knows, by ordinal: those in a batch or with a label."""
+        found: dict[int, Any] = {}
+        sql = "SELECT ordinals, ids FROM batches WHERE pool = ?"
+        for rows, ids in self._ledger.run(sql, self._pool):
+            found.update(zip(np.frombuffer(rows, "<i8").tolist(), json.loads(ids), strict=True))
+        sql = "SELECT ordinal, id FROM marks WHERE pool = ? AND id NOT NULL"
+        return found | {row: json.loads(id) for row, id in self._ledger.run(sql, self._pool)}
+
+    def faults(self) -> list[str]:
+        sql = f"SELECT spent, refunded, {HANDED_OUT} FROM pools WHERE id = ?"
+        spent, refunded, handed_out = self._ledger.run(sql, self._pool)[0]
+        found = []
+        if spent + refunded != handed_out:
+            found.append(
+                f"{spent:,} are spent and {refunded:,} refunded, but batches held {handed_out:,}"
+            )
+        for condition, most, fault in (
+            (f"state = {State.PENDING}", spent, "are pending, which is more than was spent"),
+            ("refunded", refunded, "are marked as refunded, which is more than were"),
+            (f"state = {State.LABELED} AND label IS NULL", 0, "are labeled but have no label"),
+            (
+                f"label NOT NULL AND state NOT IN ({State.LABELED}, {State.EXCLUDED})",
+                0,
+                "have a stray label",
+            ),
+            (f"state = {State.PENDING} AND batch IS NULL", 0, "are pending but in no batch"),
+        ):
+            sql = f"SELECT count(*) FROM marks WHERE pool = ? AND {condition}"
+            if (count := self._ledger.value(sql, self._pool)) > most:
+                found.append(f"{count:,} samples {fault}")
+        return found
+
     def any_label(self) -> Any:
         """A stored label that shows their type, or None."""
         sql = (
@@ -105,31 +143,31 @@ class Marks:
 
     def hand_out(self, rows: Ints, batch: int, expires_at: float | None) -> None:
         self._set(rows, State.PENDING, batch=batch, refunded=0, expires_at=expires_at)
-        self._charge(len(rows))
+        self._ledger.run("UPDATE pools SET spent = spent + ? WHERE id = ?", len(rows), self._pool)
 
     def refund(self, rows: Ints) -> None:
         self._set(rows, State.AVAILABLE, refunded=1)
-        self._charge(-len(rows))
+        self._give_back(len(rows))
 
     def set_state(self, rows: Ints, state: State) -> None:
         self._set(rows, state)
 
     def drop_labels(self, rows: Ints, state: State) -> None:
-        self._set(rows, state, label=None, labeled_at=None)
+        self._set(rows, state, label=None, labeled_at=None, id=None)
 
-    def set_labels(self, rows: Ints, labels: list[Any]) -> None:
+    def set_labels(self, rows: Ints, ids: list[Any], labels: list[Any]) -> None:
         """Charges for those that were refunded. Excluded samples stay excluded."""
         sql = f"SELECT count(*) FROM marks WHERE {_THESE} AND refunded"
-        self._charge(self._ledger.value(sql, self._pool, _listed(rows)))
+        self._give_back(-self._ledger.value(sql, self._pool, _listed(rows)))
         now = time.time()
         self._ledger.run_each(
-            "INSERT INTO marks (pool, ordinal, state, label, labeled_at)"
-            f" VALUES (?, ?, {State.LABELED}, ?, ?) ON CONFLICT (pool, ordinal) DO UPDATE SET"
+            "INSERT INTO marks (pool, ordinal, state, label, labeled_at, id)"
+            f" VALUES (?, ?, {State.LABELED}, ?, ?, ?) ON CONFLICT (pool, ordinal) DO UPDATE SET"
             f" state = max(state, {State.LABELED}), label = excluded.label,"
-            " labeled_at = excluded.labeled_at, refunded = 0, expires_at = NULL",
+            " labeled_at = excluded.labeled_at, refunded = 0, expires_at = NULL, id = excluded.id",
             (
-                (self._pool, row, json.dumps(label), now)
-                for row, label in zip(rows.tolist(), labels, strict=True)
+                (self._pool, row, json.dumps(label), now, json.dumps(id))
+                for row, id, label in zip(rows.tolist(), ids, labels, strict=True)
             ),
         )
         self.note_labels_changed()
@@ -137,8 +175,9 @@ class Marks:
     def note_labels_changed(self) -> None:
         self._ledger.run("UPDATE pools SET labeled_at = ? WHERE id = ?", time.time(), self._pool)
 
-    def _charge(self, labels: int) -> None:
-        self._ledger.run("UPDATE pools SET spent = spent + ? WHERE id = ?", labels, self._pool)
+    def _give_back(self, labels: int) -> None:
+        sql = "UPDATE pools SET spent = spent - ?1, refunded = refunded + ?1 WHERE id = ?2"
+        self._ledger.run(sql, labels, self._pool)
 
     def _set(self, rows: Ints, state: State, **fields: Any) -> None:
         fields = {"state": int(state), "expires_at": None, **fields}

@@ -28,8 +28,12 @@ def crowded(stack: Stack) -> list[Segment]:
 
 def stale(stack: Stack, deleted: Callable[[Ints], Mask]) -> list[Segment]:
     """A segment of which much has been deleted or overwritten, if there is one."""
-    for segment in stack.segments:
-        if len(needed_rows(stack, [segment], deleted)) <= segment.rows * (1 - _STALE_SHARE):
+    for place, segment in enumerate(stack.segments):
+        rows = segment.runs.ordinals()
+        later = (s.runs for s in stack.segments[place + 1 :])
+        if any(runs.starts[0] <= rows[-1] and runs.stop > rows[0] for runs in later):
+            rows = needed_rows(stack, [segment], deleted)
+        if np.count_nonzero(~deleted(rows)) <= len(segment.runs) * (1 - _STALE_SHARE):
             return [segment]
     return []
 

@@ -1,4 +1,4 @@
--- Format 1. Times are seconds since 1970, UTC. A sample is known by its ordinal in its pool.
+-- Format 2. Times are seconds since 1970, UTC. A sample is known by its ordinal in its pool.
 
 CREATE TABLE pools (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -8,7 +8,8 @@ CREATE TABLE pools (
     budget INTEGER,                       -- NULL: no limit
     spent INTEGER NOT NULL DEFAULT 0,
     ordinals INTEGER NOT NULL DEFAULT 0,  -- how many were ever given out
-    labeled_at REAL NOT NULL DEFAULT 0    -- when the labels last changed
+    labeled_at REAL NOT NULL DEFAULT 0,   -- when the labels last changed
+    refunded INTEGER NOT NULL DEFAULT 0   -- with `spent`, as many as its batches handed out
 );
 
 CREATE TABLE models (
@@ -71,6 +72,7 @@ CREATE TABLE marks (
     batch INTEGER,                        -- the last that handed it out
     refunded INTEGER NOT NULL DEFAULT 0,  -- 1: a late label is charged
     expires_at REAL,
+    id TEXT,                              -- JSON, beside a label, so that it outlives a damaged segment
     PRIMARY KEY (pool, ordinal)
 ) WITHOUT ROWID;
 CREATE INDEX marks_by_expiry ON marks (pool, expires_at) WHERE expires_at IS NOT NULL;

@@ -1,10 +1,12 @@
 """A segment: one immutable, uncompressed Arrow IPC file, read through a memory map."""
 
 import contextlib
+import errno
+import hashlib
 import os
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -15,24 +17,16 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
+from shortlist.errors import Damaged
+from shortlist.wire.layout import SEGMENTS_DIRECTORY, sync
 from shortlist_index.arrays import Ints
 from shortlist_server.store.runs import Runs
 
 Columns = Mapping[str, NDArray[Any] | pa.Array]
 """Matrices as 2-D NumPy arrays, and anything else as Arrow."""
 
-SEGMENT_PATTERN = "[0-9a-f]" * 32 + ".arrow"
 _SYNC_EVERY_BYTES = 16 << 20
 _syncing = ThreadPoolExecutor(2, "sync")
-
-
-def sync(path: Path) -> None:
-    """Puts a file, or a directory's list of files, on disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def is_matrix(kind: pa.DataType) -> bool:
@@ -40,15 +34,20 @@ def is_matrix(kind: pa.DataType) -> bool:
 
 
 class Segment:
-    def __init__(self, path: Path, runs: Runs, checksum: str) -> None:
+    """No value is read from it until this process has seen the file match its checksum."""
+
+    def __init__(self, path: Path, runs: Runs, checksum: str, verified: bool = False) -> None:
         self.path = path
         self.runs = runs
         self.checksum = checksum
+        self.damage = ""
+        self._verified = verified
         self._removal: weakref.finalize[Any, Any] | None = None
         self._windows: dict[str, tuple[NDArray[Any], Ints]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Segment, (self.path, self.runs, self.checksum)
+        self.require_sound()
+        return Segment, (self.path, self.runs, self.checksum, True)
 
     def retire(self) -> None:
         """Deletes the file once no snapshot uses it."""
@@ -61,7 +60,10 @@ class Segment:
 
     @cached_property
     def bytes(self) -> int:
-        return self.path.stat().st_size
+        try:
+            return self.path.stat().st_size
+        except FileNotFoundError:
+            return 0
 
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
@@ -71,11 +73,32 @@ class Segment:
     def rows(self) -> int:
         return int(self._batch_starts[-1])
 
-    def is_intact(self) -> bool:
-        return xxhash.xxh3_64_hexdigest(memoryview(self._mapped)) == self.checksum
+    def verify(self) -> str:
+        """Reads the file, and says what is wrong. A map of a bad disk would kill the process."""
+        try:
+            with self.path.open("rb") as file:
+                digest = hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
+            self.damage = "" if digest == self.checksum else "does not match its checksum"
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                raise
+            self.damage = f"cannot be read ({error.strerror})"
+        self._verified = True
+        return self.damage
+
+    def require_sound(self) -> None:
+        if not self._verified:
+            self.verify()
+        if self.damage:
+            raise Damaged(
+                f"the file {SEGMENTS_DIRECTORY}/{self.path.name} {self.damage}, so it is not "
+                "served. The labels are safe. `shortlist check` says whose it is: copy it from a "
+                "backup and restart, or, if it is a model's, push that model again."
+            )
 
     def matrix_rows(self, column: str, positions: Ints) -> NDArray[Any]:
         """A fresh array, so it is safe to change in place."""
+        self.require_sound()
         if column not in self._windows:
             self._windows[column] = self._window(column)
         window, origins = self._windows[column]
@@ -85,6 +108,7 @@ class Segment:
 
     def values(self, column: str, positions: Ints) -> pa.Array:
         """For ascending positions. Arrow's own `take` would first join every batch."""
+        self.require_sound()
         cuts = np.searchsorted(positions, self._batch_starts)
         pieces = [pa.nulls(0, self.types[column])]
         for batch in np.flatnonzero(np.diff(cuts)):
@@ -94,6 +118,7 @@ class Segment:
 
     @cached_property
     def _mapped(self) -> pa.Buffer:
+        self.require_sound()
         with pa.memory_map(str(self.path)) as file:  # the buffer outlives the descriptor
             return file.read_buffer()
 
@@ -138,14 +163,16 @@ def _dtype(kind: pa.DataType) -> np.dtype[Any]:
 class SegmentWriter:
     """Until the ledger lists it, a file is an orphan, which the next start deletes."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, check_room: Callable[[int], None]) -> None:
         self._path = directory / f"{uuid.uuid4().hex}.arrow"
+        self._check_room = check_room
         self._sink: _Sink | None = None
         self._writer: pa.ipc.RecordBatchFileWriter | None = None
 
     def append(self, columns: Columns) -> None:
         """Every call has at least one row, and the same columns of the same types."""
         batch = pa.record_batch({name: _arrow(values) for name, values in columns.items()})
+        self._check_room(batch.nbytes)
         if self._writer is None:
             self._sink = _Sink(self._path)
             self._writer = pa.ipc.new_file(self._sink, batch.schema)
@@ -156,7 +183,7 @@ class SegmentWriter:
         assert self._writer
         assert self._sink
         self._writer.close()
-        segment = Segment(self._path, Runs.of(ordinals), self._sink.finish())
+        segment = Segment(self._path, Runs.of(ordinals), self._sink.finish(), verified=True)
         segment.retire()
         self._sink = None
         return segment

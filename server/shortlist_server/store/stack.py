@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,11 +44,11 @@ class Stack:
         for segment in self.segments:
             segment.retire()
 
-    def rewrite(self, directory: Path, names: Iterable[str], ordinals: Ints) -> Segment:
+    def rewrite(self, writer: SegmentWriter, names: Iterable[str], ordinals: Ints) -> Segment:
         """A new segment with the current values of these columns, for ascending `ordinals`."""
         row_bytes = max(segment.bytes // segment.rows for segment in self.segments)
         step = max(1, _REWRITE_BYTES // row_bytes)
-        columns, writer = [self.columns[name] for name in names], SegmentWriter(directory)
+        columns = [self.columns[name] for name in names]
         try:
             for start in range(0, len(ordinals), step):
                 rows = ordinals[start : start + step]
@@ -159,10 +158,10 @@ def _ordinals(segments: Iterable[Segment]) -> Ints:
     return np.flatnonzero(present)
 
 
-def in_ordinal_order(staged: list[Segment]) -> Segment:
+def in_ordinal_order(staged: list[Segment], writer: SegmentWriter) -> Segment:
     """One segment in ordinal order, from staged ones of equal columns. A row's first copy wins."""
     first = staged[0]
     if len(staged) == 1 and first.runs.in_order and len(first.runs) == first.rows:
         return first
     stack = Stack(tuple(reversed(staged)))
-    return stack.rewrite(first.path.parent, first.types, stack.ordinals())
+    return stack.rewrite(writer, first.types, stack.ordinals())

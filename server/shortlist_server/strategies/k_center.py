@@ -37,6 +37,7 @@ def k_center(snapshot: Snapshot, size: int, rng: np.random.Generator, options: O
     """Each pick is the sample farthest from everything labeled, pending or already picked."""
     need = GRADIENTS if options.space == "gradients" else EMBEDDINGS
     space, rows = need.find(snapshot), snapshot.candidates
+    snapshot.check_backend(options.backend)
     if options.backend == "faiss" and space.probabilities:
         snapshot.note("derived gradient embeddings have no FAISS index, so torch swept them")
 

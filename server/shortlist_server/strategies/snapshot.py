@@ -9,6 +9,7 @@ import numpy as np
 
 from shortlist.errors import InvalidInput, MissingInput
 from shortlist_index.arrays import Ints, Mask
+from shortlist_index.faiss_build import has_faiss
 from shortlist_index.points import Points
 from shortlist_index.shards import Compute
 from shortlist_index.spaces import Matrix, Member, Probabilities, Space, StoredMatrix
@@ -88,6 +89,10 @@ class Snapshot:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def check_backend(self, backend: str) -> None:
+        if backend == "faiss" and not has_faiss():
+            self.note("this server runs without FAISS, so torch found the same neighbours")
 
     def use_proxy(self) -> None:
         """Puts a proxy in the models' place. It learns on the embeddings that they would use."""

@@ -10,7 +10,7 @@ import pytest
 import shortlist
 from support import data
 from support.data import column
-from support.servers import SHORTLIST, Served, eventually, replies_dropped_once
+from support.servers import SHORTLIST, eventually, replies_dropped_once
 
 
 def test_everything_acknowledged_survives_a_kill(served):
@@ -119,15 +119,3 @@ def test_a_second_server_gets_neither_the_folder_nor_the_port(served, tmp_path):
         assert [pool.name for pool in service.pools()] == ["p"]
     served.process.terminate()
     assert served.process.wait(30) == 0
-
-
-def test_a_token_is_required_once_set(tmp_path):
-    server = Served(tmp_path, SHORTLIST_TOKEN="secret")
-    try:
-        for token in (None, "wrong"):
-            with pytest.raises(shortlist.Unauthenticated):
-                shortlist.connect(server.address, token)
-        with shortlist.connect(server.address, "secret") as service:
-            assert service.pools() == []
-    finally:
-        server.kill()

@@ -1,0 +1,51 @@
+"""`check`: reads every segment again, and adds up the ledger."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from shortlist.errors import NotFound
+from shortlist.wire.columns import TEXT
+from shortlist.wire.layout import LEDGER_FILE, SEGMENTS_DIRECTORY
+from shortlist_index.shards import Stopped
+from shortlist_server.pools.catalog import Catalog
+from shortlist_server.pools.pool import Pool
+from shortlist_server.store.marks import State
+
+_SCHEMA = pa.schema([(name, TEXT) for name in ("pool", "model", "file", "problem")])
+Problem = tuple[str | None, str | None, str, str]
+
+
+def problems(catalog: Catalog, stop: threading.Event) -> tuple[pa.RecordBatch, int]:
+    """Also returns how many segments were read."""
+    found: list[Problem] = [(None, None, LEDGER_FILE, own) for own in catalog.ledger.faults()]
+    count = 0
+    for pool in catalog.pools():
+        with suppress(NotFound):  # deleted meanwhile
+            found += [(pool.record.name, None, LEDGER_FILE, own) for own in _wrong_sums(pool)]
+            for model, stack in pool.contents().stacks().items():
+                for segment in stack.segments:
+                    if stop.is_set():
+                        raise Stopped
+                    count += 1
+                    if damage := segment.verify():
+                        file = f"{SEGMENTS_DIRECTORY}/{segment.path.name}"
+                        found.append((pool.record.name, model, file, damage))
+    rows = [dict(zip(_SCHEMA.names, problem, strict=True)) for problem in found]
+    return pa.RecordBatch.from_pylist(rows, _SCHEMA), count
+
+
+def _wrong_sums(pool: Pool) -> Iterator[str]:
+    with pool.locked() as contents:
+        faults = pool.marks.faults()
+    yield from faults
+    stored = np.zeros(len(contents.states), bool)
+    ordinals = contents.samples.ordinals()
+    stored[ordinals[ordinals < len(stored)]] = True
+    if lost := np.count_nonzero(~stored & (contents.states != State.DELETED.value)):
+        yield f"{lost:,} samples are in no segment"
+    if surplus := np.count_nonzero(ordinals >= len(stored)):
+        yield f"{surplus:,} stored samples were never counted"
