@@ -101,17 +101,17 @@ def test_sigterm_lets_a_selection_finish_or_charges_nothing(tmp_path, grace):
         ThreadPoolExecutor(1) as job,
     ):
         pool = data.fill(service.create_pool("p"), data.vectors("normal", 100_000, 64))
-        selecting = job.submit(pool.select, 3000 if grace else 90_000, "k_center")
+        selecting = job.submit(pool.select, 15_000 if grace else 90_000, "k_center")
         watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
         assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
         eventually(lambda: metrics(server)["shortlist_jobs_running",])
         server.process.terminate()
         if grace:
             assert next(watch).status == health_pb2.HealthCheckResponse.NOT_SERVING
-            assert len(selecting.result()) == 3000
+            assert len(selecting.result()) == 15_000
         else:
             assert isinstance(selecting.exception(), shortlist.Unavailable)
         watch.cancel()
-        assert server.process.wait(30) == 0
+        assert server.process.wait(20) == 0
     with shortlist.open(tmp_path / "data") as service:
-        assert service.pool("p").status().pending == (3000 if grace else 0)
+        assert service.pool("p").status().pending == (15_000 if grace else 0)

@@ -74,11 +74,7 @@ def serve(settings: Settings) -> None:
         if not settings.embedded:
             print(f"shortlist is serving {settings.data} {where}", flush=True)
 
-        while not ending.wait(min(_TIDY_SECONDS, settings.upload_idle_seconds / 2)):
-            try:
-                handlers.tidy()
-            except (OSError, sqlite3.Error):
-                _log.exception("could not tidy up")
+        _tidy_until(ending, handlers, min(_TIDY_SECONDS, settings.upload_idle_seconds / 2))
         _log.info("stopping")
         deadline = time.monotonic() + settings.grace_seconds
         (settings.data / lifeline.ADDRESS_FILE).unlink(missing_ok=True)
@@ -86,6 +82,18 @@ def serve(settings: Settings) -> None:
             stopped()
         handlers.uploads.drop_all()
         catalog.close(deadline - time.monotonic())
+
+
+def _tidy_until(ending: threading.Event, handlers: Handlers, period: float) -> None:
+    due = time.monotonic() + period
+    # Short waits: a signal that lands on another thread is handled only when this one wakes.
+    while not ending.wait(0.2):
+        if time.monotonic() > due:
+            due = time.monotonic() + period
+            try:
+                handlers.tidy()
+            except (OSError, sqlite3.Error):
+                _log.exception("could not tidy up")
 
 
 def _engine(settings: Settings) -> Engine:
