@@ -165,11 +165,11 @@ def test_the_folder_and_the_socket_are_the_owners_alone(tmp_path):
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "[::]", "192.0.2.7", "example.test", ""])
 def test_any_host_but_loopback_needs_tokens(host):
-    with pytest.raises(shortlist.InvalidInput, match="anyone could reach"):
-        parse_settings(["--host", host], {})
-    with pytest.raises(shortlist.InvalidInput, match="anyone could reach"):
-        parse_settings(["--host", host], {"SHORTLIST_TOKEN": "", "SHORTLIST_TOKENS": ""})
-    assert parse_settings(["--host", host], {"SHORTLIST_TOKENS": TOKENS}).tokens
+    strong = {"SHORTLIST_TOKEN": "a" * 16}
+    for weak in ({}, {"SHORTLIST_TOKEN": ""}, strong | {"SHORTLIST_TOKENS": TOKENS}):
+        with pytest.raises(shortlist.InvalidInput, match="anyone could reach"):
+            parse_settings(["--host", host], weak)
+    assert parse_settings(["--host", host], strong).tokens
 
 
 @pytest.mark.parametrize(

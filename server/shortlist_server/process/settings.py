@@ -11,6 +11,7 @@ from shortlist.errors import InvalidInput
 from shortlist.wire.addresses import is_loopback
 from shortlist_server.rpc.access import Tokens, read_tokens
 
+_SHORTEST_TOKEN = 16
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40}
 
@@ -102,10 +103,10 @@ def parse_settings(arguments: Sequence[str], environment: Mapping[str, str]) -> 
         return Settings(**vars(given))
 
     settings = Settings(**vars(given), tokens=read_tokens(given.tokens_file, environment))
-    if not settings.tokens and not is_loopback(settings.host):
+    if settings.tokens.shortest < _SHORTEST_TOKEN and not is_loopback(settings.host):
         raise InvalidInput(
-            f"anyone could reach {settings.host}. Pass --tokens-file, or set SHORTLIST_TOKEN to a "
-            "long secret."
+            f"anyone could reach {settings.host}, so it needs tokens of {_SHORTEST_TOKEN} or more "
+            "characters. Pass --tokens-file, or set SHORTLIST_TOKEN to a long secret."
         )
     tls = settings.tls_cert, settings.tls_key
     if any([*tls, settings.tls_client_ca]) and not all(tls):

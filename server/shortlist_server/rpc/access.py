@@ -40,6 +40,7 @@ class Tokens:
     """Only digests are kept, so no log or error can show a token."""
 
     holders: tuple[tuple[bytes, Caller], ...] = ()
+    shortest: int = 0
 
     def __bool__(self) -> bool:
         return bool(self.holders)
@@ -64,12 +65,13 @@ def read_tokens(file: Path | None, environment: Mapping[str, str]) -> Tokens:
         holders += _parse(text, "SHORTLIST_TOKENS")
     if token := environment.get("SHORTLIST_TOKEN"):
         holders.append(_holder("admin", {"token": token, "role": "admin"}, "SHORTLIST_TOKEN"))
-    if len({digest for digest, _ in holders}) < len(holders):
+    if len({token for token, _ in holders}) < len(holders):
         raise InvalidInput("two callers have the same token. Give each its own.")
-    return Tokens(tuple(holders))
+    shortest = min((len(token) for token, _ in holders), default=0)
+    return Tokens(tuple((_digest(token), caller) for token, caller in holders), shortest)
 
 
-def _parse(text: str, source: str) -> list[tuple[bytes, Caller]]:
+def _parse(text: str, source: str) -> list[tuple[str, Caller]]:
     example = 'For each caller write [NAME], token = "..." and role = "writer", on three lines.'
     try:
         tables = tomllib.loads(text)
@@ -82,7 +84,7 @@ def _parse(text: str, source: str) -> list[tuple[bytes, Caller]]:
     return [_holder(name, table, f"[{name}] in {source}") for name, table in tables.items()]
 
 
-def _holder(name: str, table: dict[str, Any], source: str) -> tuple[bytes, Caller]:
+def _holder(name: str, table: dict[str, Any], source: str) -> tuple[str, Caller]:
     token, role, pools = table.get("token"), str(table.get("role")).lower(), table.get("pools")
     # A misspelt `pools` must not open every pool.
     if table.keys() - {"token", "role", "pools"}:
@@ -97,7 +99,7 @@ def _holder(name: str, table: dict[str, Any], source: str) -> tuple[bytes, Calle
         isinstance(pools, list) and all(isinstance(pool, str) for pool in pools)
     ):
         raise InvalidInput(f'{source} needs its pools as a list, such as ["tickets"].')
-    return _digest(token), Caller(name, _ROLES[role], None if pools is None else frozenset(pools))
+    return token, Caller(name, _ROLES[role], None if pools is None else frozenset(pools))
 
 
 def _digest(token: str) -> bytes:
