@@ -3,8 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CORPORA ?= build/corpora
 PROTO := proto/shortlist/v1/shortlist.proto
+# The tests that every device and every kind of shard must pass.
+ARITHMETIC := tests/strategies tests/index $(addprefix tests/service/test_,search.py curation.py insights.py)
+# The peers run at their best without these variables.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: demo test lint test-system test-soak bench bench-curation bench-labels proto
+.PHONY: demo test lint test-system test-soak test-gpu bench bench-curation bench-labels proto
 
 demo: $(VENV)/installed
 	$(BIN)/shortlist demo
@@ -27,13 +31,22 @@ test-system: $(VENV)/installed-test
 test-soak: $(VENV)/installed-test
 	$(BIN)/pytest -s -m soak
 
-# The peers run at their best without these variables.
-bench: $(VENV)/installed-test $(CORPORA)/text1m.npz
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/run.py $(CORPORA) $(PARTS)
+# These two use the packages of $(PYTHON) as they are, so they need no network, and no FAISS.
+AS_INSTALLED := PYTHONPATH=$(CURDIR)/client:$(CURDIR)/index:$(CURDIR)/server:$$PYTHONPATH $(PYTHON)
 
-bench-curation: $(VENV)/installed-test $(CORPORA)/text1m.npz
-	$(BIN)/pip install -q -c constraints.txt semhash
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/curation.py $(CORPORA)
+test-gpu:
+	SHORTLIST_DEVICE=cuda $(AS_INSTALLED) -m pytest $(ARITHMETIC)
+
+ifeq ($(DEVICE),cuda)
+bench:
+	$(AS_INSTALLED) bench/run.py --device cuda
+else
+bench: $(VENV)/installed-bench $(CORPORA)/text1m.npz
+	$(BENCH) bench/run.py --corpora $(CORPORA) $(PARTS)
+endif
+
+bench-curation: $(VENV)/installed-bench $(CORPORA)/text1m.npz
+	$(BENCH) bench/curation.py $(CORPORA)
 
 bench-labels: $(VENV)/installed-test $(CORPORA)/text1m.npz
 	$(BIN)/python bench/labels.py $(CORPORA) build/studies
@@ -57,4 +70,8 @@ $(VENV)/installed: pyproject.toml constraints.txt
 
 $(VENV)/installed-test: $(VENV)/installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[test]'
+	touch $@
+
+$(VENV)/installed-bench: $(VENV)/installed-test
+	$(BIN)/pip install -q -c constraints.txt modAL-python semhash
 	touch $@

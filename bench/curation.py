@@ -1,4 +1,4 @@
-"""Curation on text1m through the client, beside plain FAISS and semhash.
+"""How well curation works, on text1m through the client, beside semhash.
 
 Usage: curation.py CORPORA [SEMHASH_SECONDS]. semhash runs in SEMHASH_PYTHON, or else this Python.
 """
@@ -9,9 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import faiss
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.stats import entropy
 
 import shortlist
@@ -66,25 +64,6 @@ def duplicates(service: shortlist.Service, x: np.ndarray, folder: Path, limit: f
         row(f"semhash, {len(rows):,}", *semhash(rows, folder, limit))
 
 
-def clusters(pool: shortlist.Pool, x: np.ndarray) -> None:
-    def inertia(groups: np.ndarray) -> str:
-        members = csr_array((np.ones(len(x), "f4"), (groups, np.arange(len(x)))))
-        explained = (np.square(members @ x, dtype="f8").sum(1) / members.sum(1).clip(1)).sum()
-        return f"{np.einsum('ij,ij->i', x, x).sum(dtype='f8') - explained:,.0f}"
-
-    def plain() -> np.ndarray:
-        kmeans = faiss.Kmeans(x.shape[1], 1000)
-        kmeans.train(x)
-        return kmeans.assign(x)[1]
-
-    header("Job", "Seconds", "Server GB", "Inertia")
-    ours, theirs = timed(lambda: pool.clusters(1000), server_pid()), timed(plain)
-    row("`clusters(1000)`", ours.seconds, ours.peak_gb, inertia(ours.result["cluster"].to_numpy()))
-    row("`faiss.Kmeans` and assignment", theirs.seconds, "", inertia(theirs.result))
-    curated = timed(lambda: pool.curate(100_000), server_pid())
-    row("`curate(100_000)`", curated.seconds, curated.peak_gb, "")
-
-
 def balance(service: shortlist.Service, corpora: Path) -> None:
     """Each class of fashion keeps 60% as many samples as the last."""
     fashion, rng = np.load(corpora / "fashion.npz"), np.random.default_rng(0)
@@ -106,7 +85,6 @@ def main(corpora: Path, limit: float) -> None:
     with tempfile.TemporaryDirectory() as folder, shortlist.open(folder) as service:
         balance(service, corpora)
         duplicates(service, x, Path(folder), limit)
-        clusters(service.pool(str(len(x))), x)
 
 
 if __name__ == "__main__":

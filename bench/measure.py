@@ -35,7 +35,7 @@ def timed(work: Callable[[], Any], pid: int | None = None) -> Run:
         while pid and not done.wait(0.01):
             peaks.append(anonymous_gb(pid))
 
-    time.sleep(0.3)  # BLAS threads spin for a while after their last job
+    time.sleep(0.1)  # BLAS threads spin for a while after their last job
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     start = time.perf_counter()
@@ -53,5 +53,5 @@ def header(*columns: str) -> None:
 
 
 def row(*cells: Any) -> None:
-    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    texts = (f"{c:.3g}" if isinstance(c, float) else "" if c is None else str(c) for c in cells)
     print("|", " | ".join(texts), "|", flush=True)

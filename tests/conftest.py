@@ -4,12 +4,18 @@ import pytest
 from hypothesis import settings
 
 import shortlist
+from shortlist_index.faiss_build import has_faiss
 from support.servers import Served, sharded_service
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
 _numbers = itertools.count()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("faiss") and not has_faiss():
+        pytest.skip("FAISS is not installed")
 
 
 @pytest.fixture(scope="session")

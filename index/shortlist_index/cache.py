@@ -5,41 +5,46 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Any
 
+Key = tuple[Hashable, ...]
+"""Starts with the kind of entry."""
+
+_MOST_OF_A_KIND = 8
+"""Each write makes new keys, and the entries under the old ones are never read again."""
+
 
 class Cache:
     """Drops the least recently used entries past a number of bytes, but never the newest."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._bytes = 0
+        self.capacity = capacity
+        self._entries: OrderedDict[Key, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable) -> Any:
+    def get(self, key: Key) -> Any:
         with self._lock:
             if key not in self._entries:
                 return None
             self._entries.move_to_end(key)
             return self._entries[key][0]
 
-    def items(self) -> list[tuple[Any, Any]]:
+    def items(self, kind: Hashable) -> list[tuple[Any, Any]]:
         with self._lock:
-            return [(key, value) for key, (value, _) in self._entries.items()]
+            return [(key, value) for key, (value, _) in self._entries.items() if key[0] == kind]
 
-    def put(self, key: Hashable, value: Any, size: int) -> None:
-        size += 4096  # the key and the entry's own overhead
-        self.drop(key)
+    def put(self, key: Key, value: Any, size: int) -> None:
         with self._lock:
             self._entries[key] = (value, size)
-            self._bytes += size
-            while self._bytes > self._capacity and len(self._entries) > 1:
-                self._bytes -= self._entries.popitem(last=False)[1][1]
+            self._entries.move_to_end(key)
+            for old in [own for own in self._entries if own[0] == key[0]][:-_MOST_OF_A_KIND]:
+                del self._entries[old]
+            excess = sum(size for _, size in self._entries.values()) - self.capacity
+            while excess > 0 and len(self._entries) > 1:
+                excess -= self._entries.popitem(last=False)[1][1]
 
-    def drop(self, key: Hashable) -> None:
+    def drop(self, key: Key) -> None:
         with self._lock:
-            self._bytes -= self._entries.pop(key, (None, 0))[1]
+            self._entries.pop(key, None)
 
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()
-            self._bytes = 0

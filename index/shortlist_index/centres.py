@@ -1,6 +1,7 @@
 """A set of points in memory, and exactly which of them are nearest to others."""
 
 import math
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Literal
@@ -9,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import places_within, spread, tiles
-from shortlist_index.device import has_fast_bfloat16
+from shortlist_index.arrays import places_within, spread
+from shortlist_index.device import each_tile, has_fast_bfloat16
 from shortlist_index.faiss_build import has_faiss
 from shortlist_index.flat import FaissGauge
 from shortlist_index.gauges import Gauge, TorchGauge
@@ -18,7 +19,7 @@ from shortlist_index.points import Points, distances
 
 Backend = Literal["faiss", "torch"]
 
-_TABLE_NUMBERS = 1 << 23
+_TABLE_NUMBERS = 1 << 22
 _LEAST_TILE_ROWS = 128
 _SPARE_CONTENDERS = 48
 _SMALL_PRODUCT = 1 << 26
@@ -51,6 +52,7 @@ class Centres:
         kinds.append(partial(TorchGauge, dtype=torch.float64))
         self._kinds = kinds
         self._gauges: dict[int, Gauge] = {}
+        self._building = threading.Lock()
         self._first_useful = 0
         self._copies: dict[int, Tensor] = {}
 
@@ -85,9 +87,12 @@ class Centres:
         out = torch.empty(len(points), k, dtype=torch.int64, device=points.device)
         small = len(points) * count * points.vectors.shape[1] < _SMALL_PRODUCT
         width = min(max(count, points.vectors.shape[1] * 4), _TABLE_NUMBERS // _LEAST_TILE_ROWS)
-        for tile in tiles(len(points), width, _TABLE_NUMBERS):
+
+        def fill(tile: slice) -> None:
             level = max(self._first_useful, len(self._kinds) - 2 if small else 0)
             out[tile] = self._nearest(points[tile], k, start, level)
+
+        each_tile(points.device, fill, len(points), width, _TABLE_NUMBERS)
         return out
 
     def distances(self, points: Points, numbers: Tensor) -> Tensor:
@@ -101,8 +106,9 @@ class Centres:
         return self.distances(points, self.nearest(points, 1, start))[:, 0]
 
     def _gauge(self, level: int) -> Gauge:
-        if level not in self._gauges:
-            self._gauges[level] = self._kinds[level](self.points, self._origin)
+        with self._building:
+            if level not in self._gauges:
+                self._gauges[level] = self._kinds[level](self.points, self._origin)
         return self._gauges[level]
 
     def _nearest(self, points: Points, k: int, start: int, level: int) -> Tensor:

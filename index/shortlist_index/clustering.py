@@ -1,8 +1,9 @@
 """k-means into any number of clusters, as each row's cluster."""
 
 import numpy as np
+from torch import Tensor
 
-from shortlist_index.arrays import HELD_NUMBERS, Ints, tiles
+from shortlist_index.arrays import HELD_NUMBERS, Ints, spread, tiles
 from shortlist_index.centres import Centres
 from shortlist_index.kmeans import RoughNearest, kmeans
 from shortlist_index.points import Points
@@ -69,9 +70,12 @@ def assign(compute: Compute, space: Space, rows: Ints, centroids: Points) -> Int
 
 def _assign(part: Part[Space], centroids: Points, first: int, last: int) -> Ints:
     rows = part.rows[slice(*np.searchsorted(part.rows, [first, last + 1]))]
-    out, centroids = np.empty(len(rows), np.int64), centroids.to(part.device)
-    for tile in part.tiles(len(rows), part.source.width):
-        points = part.source.points(rows[tile], part.device)
-        rough = part.scratch = part.scratch or RoughNearest(centroids, points)
-        out[tile] = rough(rough.encode(points), centroids)[:, 0].cpu().numpy()
-    return out
+    if len(rows) and not part.scratch:
+        sample = part.source.points(spread(part.rows, 256), part.device)
+        part.scratch = RoughNearest(centroids.to(part.device), sample)
+
+    def nearest(some: Ints) -> Tensor:
+        return rough.of(part.source.points(some, part.device))[:, 0]
+
+    rough: RoughNearest = part.scratch
+    return part.by_tiles(nearest, rows, max(part.source.width, len(centroids)), dtype=np.int64)

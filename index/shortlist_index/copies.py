@@ -35,10 +35,10 @@ def first_copies(compute: Compute, space: Space, rows: Ints, among: Ints) -> Int
 
 
 def _cells(part: Part[Space], origin: Tensor, axes: Tensor, mixers: Ints) -> Ints:
-    out = np.empty(len(part.rows), np.int64)
-    for tile in part.tiles(len(out), part.source.width):
-        offsets = part.source.points(part.rows[tile], part.device).vectors.sub_(
-            origin.to(part.device)
-        )
-        out[tile] = (offsets.double() @ axes.to(part.device)).round_().long().cpu().numpy() @ mixers
-    return out
+    origin, axes = origin.to(part.device), axes.to(part.device)
+
+    def cells(rows: Ints) -> Tensor:
+        offsets = part.source.points(rows, part.device).vectors.sub_(origin)
+        return (offsets.double() @ axes).round_().long().cpu() @ torch.from_numpy(mixers)
+
+    return part.by_tiles(cells, part.rows, part.source.width, 1 << 19, np.int64)

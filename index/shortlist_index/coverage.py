@@ -8,16 +8,19 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from shortlist_index.arrays import Floats, Ints, largest, tiles
+from shortlist_index.arrays import Floats, Ints, Mask, largest
 from shortlist_index.centres import Centres
+from shortlist_index.device import CPU, each_tile, true_places
 from shortlist_index.kernels import Kernel, Shape
-from shortlist_index.points import Points, pick
+from shortlist_index.points import Points
 from shortlist_index.ranking import Ranked
 
 _KEPT_ENTRIES = 1 << 24
 _LEADERS = 32
+_LEAST_PRODUCT_ROWS = 256
 _TIE = 1e-5
 """Gains this close are equal: float32 products differ that much between equal rows."""
 _NOISE = 1e-5
@@ -41,13 +44,14 @@ def cover(
     picks: list[int] = []
     gains, count = [], len(candidates)
     while len(picks) < min(size, len(candidates)):
+        check()
         rivals = np.flatnonzero(bounds >= bounds.max() * (1 - _TIE))
         if not fresh[rivals].all():
             stale = np.flatnonzero(~fresh & (bounds > 0))
             stale = stale[largest(bounds[stale], count)]
             if not len(stale):
                 break
-            bounds[stale], fresh[stale] = state.gains(stale, check), True
+            state.refresh(stale, bounds, fresh, check)
             count = min(2 * count, len(candidates))
             continue
         if bounds[rivals[0]] <= state.noise:
@@ -60,6 +64,8 @@ def cover(
 
 
 class _Coverage:
+    """What is covered, and the short lists, are on the host, so that a pick waits for no device."""
+
     def __init__(
         self,
         candidates: Points,
@@ -68,64 +74,74 @@ class _Coverage:
         covering: Points,
         weights: Floats | None,
     ) -> None:
+        self._device = candidates.device
         self._kernel = Kernel(population, shape)
         self._rows = self._kernel.gauge.encode(candidates)
-        self._covered = shape(Centres(covering).least_distances(population)).float().clamp_(min=0)
-        self._weights = torch.ones_like(self._covered)
+        covered = shape(Centres(covering).least_distances(population))
+        self._covered = covered.float().clamp_(min=0).cpu().numpy()
+        self._weights = np.ones(len(population), np.float32)
         if weights is not None:
-            self._weights.copy_(torch.from_numpy(weights))
+            self._weights[:] = weights
         self.noise = _NOISE * float(self._weights.min())
-        room = max(1, min(len(population) // 8, _KEPT_ENTRIES // len(candidates)))
-        self._kept = np.zeros(len(candidates), bool)
-        self._sizes = np.zeros(len(candidates), np.int64)
-        self._targets = self._covered.new_zeros(len(candidates), room, dtype=torch.int32)
-        self._values = self._covered.new_zeros(len(candidates), room)
 
-    def gains(self, places: Ints, check: Callable[[], None]) -> Floats:
-        out, kept = np.empty(len(places)), self._kept[places]
-        for which, gains_of, width in (
-            (np.flatnonzero(kept), self._sparse_gains, self._values.shape[1]),
-            (np.flatnonzero(~kept), self._dense_gains, min(self._kernel.size, 1 << 15)),
-        ):
-            for tile in tiles(len(which), width):
-                check()
-                out[which[tile]] = gains_of(places[which[tile]]).cpu().numpy()
-        return out
+        self._room = max(1, min(len(population) // 8, _KEPT_ENTRIES // len(candidates)))
+        self._lists: dict[int, tuple[NDArray[np.int32], NDArray[np.float32]]] = {}
+        self._listed = np.zeros(len(candidates), bool)
+
+    def refresh(self, places: Ints, bounds: Floats, fresh: Mask, check: Callable[[], None]) -> None:
+        """Makes the bounds of at least these candidates their true gains."""
+        sparse, dense = places[self._listed[places]], places[~self._listed[places]]
+        if len(sparse):
+            bounds[sparse], fresh[sparse] = self._sparse_gains(sparse), True
+        if not len(dense):
+            return
+        # One product takes little longer for a few more, or on a GPU for all.
+        stale = np.flatnonzero(~self._listed & ~fresh & (bounds > 0))
+        count = max(len(dense), _LEAST_PRODUCT_ROWS) if self._device == CPU else len(stale)
+        dense = stale[largest(bounds[stale], count)]
+        covered, weights = (
+            torch.from_numpy(a).to(self._device) for a in (self._covered, self._weights)
+        )
+
+        def fill(tile: slice) -> None:
+            check()
+            bounds[dense[tile]] = self._dense_gains(dense[tile], covered, weights)
+
+        each_tile(self._device, fill, len(dense), min(self._kernel.size, 1 << 14))
+        fresh[dense] = True
 
     def take(self, place: int) -> None:
-        if self._kept[place]:
-            size = self._sizes[place]
-            targets, values = self._targets[place, :size].long(), self._values[place, :size]
-            self._covered[targets] = torch.maximum(self._covered[targets], values)
+        if self._listed[place]:
+            targets, values = self._lists.pop(place)
+            self._covered[targets] = np.maximum(self._covered[targets], values)
         else:
-            torch.maximum(
-                self._covered, self._similarities(np.array([place]))[0], out=self._covered
-            )
+            similarities = self._similarities(np.array([place]))[0].cpu().numpy()
+            np.maximum(self._covered, similarities, out=self._covered)
 
     def _similarities(self, places: Ints) -> Tensor:
         rows = self._rows[torch.from_numpy(places)]
         return self._kernel.shape(self._kernel.gauge.estimates(rows, slice(self._kernel.size)))
 
-    def _sparse_gains(self, places: Ints) -> Tensor:
-        used = slice(max(1, self._sizes[places].max()))
-        targets, values = pick(self._targets[:, used], places), pick(self._values[:, used], places)
-        covered, weights = (
-            pick(t, targets.flatten()).view_as(values) for t in (self._covered, self._weights)
-        )
-        return values.sub_(covered).clamp_(min=0).mul_(weights).sum(1)
+    def _sparse_gains(self, places: Ints) -> Floats:
+        lists = [self._lists[place] for place in places.tolist()]
+        targets, values = (np.concatenate(side) for side in zip(*lists, strict=True))
+        excess = np.maximum(values - self._covered.take(targets), 0) * self._weights.take(targets)
+        sizes = np.array([len(own) for own, _ in lists])
+        sums = np.add.reduceat(np.append(excess, np.float32(0)), np.cumsum(sizes) - sizes)
+        return np.where(sizes > 0, sums, 0.0)
 
-    def _dense_gains(self, places: Ints) -> Tensor:
-        excess = self._similarities(places).sub_(self._covered).clamp_(min=0)
-        sizes = excess.sign().sum(1).long()
-        few = (sizes <= self._values.shape[1]).nonzero()[:, 0]
-        if len(few):
-            row, target = pick(excess, few).nonzero().unbind(1)
-            slot = (
-                torch.arange(len(row), device=row.device) - (sizes[few].cumsum(0) - sizes[few])[row]
-            )
-            owners = places[few.cpu().numpy()]
-            owner = torch.from_numpy(owners).to(row.device)[row]
-            self._targets[owner, slot] = target.int()
-            self._values[owner, slot] = excess[few[row], target] + self._covered[target]
-            self._kept[owners], self._sizes[owners] = True, sizes[few].cpu().numpy()
-        return excess.mul_(self._weights).sum(1)
+    def _dense_gains(self, places: Ints, covered: Tensor, weights: Tensor) -> NDArray[np.float32]:
+        similarities = self._similarities(places)
+        excess = (similarities - covered).clamp_(min=0)
+        improved = excess.bool()
+        sizes = improved.view(torch.uint8).sum(1, dtype=torch.int32)
+        improved[sizes > self._room] = False
+        flat = true_places(improved)
+        targets = (flat % self._kernel.size).int().cpu().numpy()
+        values, counts = similarities.take(flat).cpu().numpy(), sizes.cpu().numpy()
+        few = counts <= self._room
+        ends = np.cumsum(counts[few]).tolist()
+        for place, start, stop in zip(places[few].tolist(), [0, *ends], ends, strict=False):
+            self._lists[place] = targets[start:stop], values[start:stop]
+        self._listed[places[few]] = True
+        return (excess @ weights).cpu().numpy()

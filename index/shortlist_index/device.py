@@ -1,18 +1,65 @@
 """The device that does the arithmetic, and the fastest matrix product on it."""
 
+import os
+from collections.abc import Callable, Iterator
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 import torch
 
+from shortlist_index.arrays import TILE_NUMBERS, tiles
+from shortlist_index.residency import RESIDENT, Residency
+from shortlist_index.threads import in_parallel
+
+CPU = torch.device("cpu")
+
 _SMALL_PRODUCT = 1 << 22
+_GPU_TILE_FACTOR = 32
+_GPU_SHARE = 0.5
+_OUT_OF_MEMORY = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "cudaMalloc")
+
+Result = TypeVar("Result")
 
 
 def choose_device(name: str) -> torch.device:
     """`name` is "auto", "cpu" or "cuda"."""
     if name == "cuda" and not torch.cuda.is_available():
         raise ValueError("torch finds no CUDA device here. Use --device auto or cpu.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    return CPU if name == "cpu" or not torch.cuda.is_available() else torch.device("cuda", 0)
+
+
+def prepare_gpu(device: torch.device, budget: int | None) -> None:
+    """Lets rows stay there: by default up to half the free memory, since trainers may share it."""
+    if budget is None:
+        budget = int(_GPU_SHARE * torch.cuda.mem_get_info(device)[0])
+    RESIDENT[device] = Residency(device, budget)
+
+
+def is_out_of_gpu_memory(error: BaseException) -> bool:
+    """torch, cuBLAS and FAISS each say it in their own way."""
+    return isinstance(error, torch.cuda.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and any(text in str(error) for text in _OUT_OF_MEMORY)
+    )
+
+
+def device_tiles(
+    device: torch.device, count: int, width: int, numbers: int = TILE_NUMBERS
+) -> Iterator[slice]:
+    """A CPU wants tiles that stay in its cache, and a GPU few of them."""
+    return tiles(count, width, numbers * (1 if device.type == "cpu" else _GPU_TILE_FACTOR))
+
+
+def each_tile(
+    device: torch.device,
+    function: Callable[[slice], Result],
+    count: int,
+    width: int,
+    numbers: int = TILE_NUMBERS,
+) -> list[Result]:
+    """On a CPU they run side by side, so `function` writes only to its own tile's places."""
+    pieces = device_tiles(device, count, width, numbers)
+    return in_parallel(function, pieces) if device.type == "cpu" else list(map(function, pieces))
 
 
 @cache
@@ -28,6 +75,14 @@ def has_fast_int8(device: torch.device) -> bool:
 
 @cache
 def cpu_flags() -> frozenset[str]:
+    """Less those that oneDNN has been told not to use, since it would then emulate them."""
+    flags = _processor_flags()
+    if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() in ("SSE41", "AVX", "AVX2", "AVX512_CORE"):
+        return flags - {"avx512_bf16", "amx_bf16", "avx512_vnni", "amx_int8"}
+    return flags
+
+
+def _processor_flags() -> frozenset[str]:
     try:
         with open("/proc/cpuinfo") as info:
             return frozenset(next((line for line in info if line.startswith("flags")), "").split())
@@ -62,3 +117,10 @@ def smallest(keys: torch.Tensor, count: int) -> torch.Tensor:
     if values.shape[1] > 256:
         values = np.partition(values, count - 1)[:, :count]
     return torch.from_numpy(np.sort(values)[:, :count])
+
+
+def true_places(mask: torch.Tensor) -> torch.Tensor:
+    """Positions in the flattened mask. NumPy skips stretches of False many times faster."""
+    if mask.is_cpu:
+        return torch.from_numpy(np.flatnonzero(mask.numpy()))
+    return mask.flatten().nonzero()[:, 0]

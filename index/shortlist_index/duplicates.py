@@ -1,6 +1,6 @@
 """Near-duplicates by cosine: a row is dropped if it has a twin that comes before it and is kept.
 
-In a large job each row joins its few nearest cells of a FAISS quantiser, and rows are compared
+In a large job each row joins its few nearest cells of a k-means, and rows are compared
 within cells, so twins on either side of a boundary still meet. A row lists only its first few
 earlier twins, which keeps a mass of equal rows linear. One whose list does not settle it asks
 again, for more.
@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Floats, Ints, Mask, places_within, positions_by_value, tiles
-from shortlist_index.centres import origin_of
-from shortlist_index.device import has_fast_bfloat16
+from shortlist_index.arrays import Floats, Ints, Mask, places_within, positions_by_value, spread
+from shortlist_index.device import device_tiles, has_fast_bfloat16
 from shortlist_index.gauges import Encoded, TorchGauge, quick_min
+from shortlist_index.kmeans import RoughNearest, kmeans
 from shortlist_index.points import Points, distances, pick
-from shortlist_index.shards import Compute
+from shortlist_index.shards import Compute, Part
 from shortlist_index.spaces import Directions
+from shortlist_index.threads import in_parallel
 
 EXACT_PRODUCT = 1e12
 """Up to this many multiplications, every pair is compared."""
@@ -71,15 +72,15 @@ def find_twins(
         # Rows are decided in order, so the later ones can wait if their lists would not fit.
         asking, waiting = np.split(np.flatnonzero(state == _OPEN), [1 + _MOST_LISTED // most])
         standing = np.arange(len(targets.rows)) if other else np.flatnonzero(state != _DROPPED)
-        edges: list[Edges] = []
-        cut_short, done = np.zeros(len(state), bool), 0
+        cut_short, members = np.zeros(len(state), bool), dict(_by_cell(standing, cells[1]))
         cut_short[waiting] = True
-        members = dict(_by_cell(standing, cells[1]))
-        for cell, askers in _by_cell(asking, cells[0]):
-            if cell in members:
-                edges += _edges(own, askers, targets, members[cell], limit, most, cut_short)
-            done += len(askers)
-            own.compute.report(0.4 + 0.6 * done / cells[0].size)
+        meetings = [
+            (askers[some], members[cell])
+            for cell, askers in _by_cell(asking, cells[0])
+            if cell in members
+            for some in device_tiles(own.compute.device, len(askers), own.space.width)
+        ]
+        edges = _meet(own, targets, meetings, limit, most, cut_short)
         _settle(state, keeper, gap, edges, cut_short, within=not other)
         if not len(waiting) or (state[asking] == _OPEN).mean() > 0.5:
             most *= 4
@@ -90,32 +91,56 @@ def find_twins(
 def _cells(
     own: Side, other: Side | None, min_similarity: float, rng: np.random.Generator
 ) -> list[Cells]:
-    import faiss
-
     count = int(np.clip(len(own.rows) // 500, 1, 4096))
     spill = min(
         count, int(np.ceil(np.interp(min_similarity, [0.7, 0.9, 0.95, 0.99], [12, 5, 4, 2])))
     )
     sample = own.points(rng.permutation(len(own.rows))[: count * _TRAINING_ROWS_PER_CELL])
-    origin = origin_of(sample)
-    quantiser = faiss.Kmeans(
-        own.space.width, count, niter=6, min_points_per_centroid=1, seed=int(rng.integers(1 << 30))
-    )
-    quantiser.train((sample.vectors - origin).cpu().numpy())
+    centroids = kmeans(own.compute, sample, np.ones(len(sample)), count, sample[:0], rng, 5)
     found = []
     for side in (own, other) if other else (own,):
-        found.append(np.empty((len(side.rows), spill), np.int16))
-        for tile in tiles(len(side.rows), side.space.width, 1 << 23):
-            offsets = side.points(np.arange(tile.start, tile.stop)).vectors - origin
-            found[-1][tile] = quantiser.index.search(offsets.cpu().numpy(), spill)[1]
-            own.compute.report(0.4 * tile.stop / len(side.rows))
+        order, cells = np.argsort(side.rows), np.empty((len(side.rows), spill), np.int16)
+        own.compute.report(0.1)
+        with side.compute.job(side.rows[order], side.space) as job:
+            cells[order] = np.concatenate(job.sweep(_nearest_cells, centroids, spill))
+        found.append(cells)
     return [found[0], found[-1]]
+
+
+def _nearest_cells(part: Part[Directions], centroids: Points, spill: int) -> Cells:
+    cells = np.empty((len(part.rows), spill), np.int16)
+    if len(cells):
+        sample = part.source.points(spread(part.rows, 256), part.device)
+        rough = RoughNearest(centroids.to(part.device), sample)
+
+        def fill(tile: slice) -> None:
+            points = part.source.points(part.rows[tile], part.device)
+            cells[tile] = rough.of(points, spill).cpu().numpy()
+
+        part.each_tile(fill, len(cells), max(part.source.width, len(centroids)))
+    return cells
 
 
 def _by_cell(places: Ints, cells: Cells) -> Iterator[tuple[int, Ints]]:
     flat = cells[places].ravel()
     for group in positions_by_value(flat):
         yield int(flat[group[0]]), places[group // cells.shape[1]]
+
+
+def _meet(
+    own: Side,
+    other: Side,
+    meetings: list[tuple[Ints, Ints]],
+    limit: float,
+    most: int,
+    cut_short: Mask,
+) -> list[Edges]:
+    def meet(number: int) -> list[Edges]:
+        own.compute.report(0.3 + 0.7 * number / len(meetings))
+        askers, members = meetings[number]
+        return list(_edges(own, askers, other, members, limit, most, cut_short))
+
+    return list(itertools.chain.from_iterable(in_parallel(meet, range(len(meetings)))))
 
 
 def _edges(
@@ -125,36 +150,35 @@ def _edges(
     within, seen = other is own, np.zeros(len(askers), np.int64)
     rough = has_fast_bfloat16(own.compute.device) and limit > _LEAST_BFLOAT16_LIMIT
     precision = torch.bfloat16 if rough else torch.float32
-    for some in tiles(len(askers), own.space.width, 1 << 23):
-        points, going = own.points(askers[some]), np.arange(some.start, some.stop)
-        start, rows, origin = 0, None, points.vectors[0]
-        while start < len(members):
-            # A mass of equal rows is done with after a small first block.
-            block = members[start : start + (_BLOCK if start or len(members) <= _BLOCK else 64)]
-            going = going[(seen[going] <= most) & ((askers[going] > block[0]) | (not within))]
-            own.compute.check()
-            if not len(going):
-                break
-            shared = within and askers[some][start : start + len(block)].tolist() == block.tolist()
-            targets = points[start : start + len(block)] if shared else other.points(block)
-            gauge = TorchGauge(targets, origin, precision)
-            rows = rows or gauge.encode(points)
-            near, place = _possible(
-                gauge,
-                rows[torch.from_numpy(going - some.start)],
-                askers[going],
-                block,
-                limit,
-                within,
-            )
-            near = going[near]
-            wanted = seen[near] + places_within(near) < most
-            seen += np.bincount(near, minlength=len(seen))
-            near, place = near[wanted], place[wanted]
-            pair = (torch.from_numpy(n).to(points.device) for n in (near - some.start, place))
-            true = distances(points, next(pair), targets, next(pair)).cpu().numpy()
-            yield askers[near[true <= limit]], block[place[true <= limit]], true[true <= limit]
-            start += len(block)
+    points, going = own.points(askers), np.arange(len(askers))
+    start, rows, origin = 0, None, points.vectors[0]
+    while start < len(members):
+        # A mass of equal rows is done with after a small first block.
+        block = members[start : start + (_BLOCK if start or len(members) <= _BLOCK else 64)]
+        going = going[(seen[going] <= most) & ((askers[going] > block[0]) | (not within))]
+        own.compute.check()
+        if not len(going):
+            break
+        shared = within and askers[start : start + len(block)].tolist() == block.tolist()
+        targets = points[start : start + len(block)] if shared else other.points(block)
+        gauge = TorchGauge(targets, origin, precision)
+        rows = rows or gauge.encode(points)
+        near, place = _possible(
+            gauge,
+            rows[torch.from_numpy(going)],
+            askers[going],
+            block,
+            limit,
+            within,
+        )
+        near = going[near]
+        wanted = seen[near] + places_within(near) < most
+        seen += np.bincount(near, minlength=len(seen))
+        near, place = near[wanted], place[wanted]
+        pair = (torch.from_numpy(n).to(points.device) for n in (near, place))
+        true = distances(points, next(pair), targets, next(pair)).cpu().numpy()
+        yield askers[near[true <= limit]], block[place[true <= limit]], true[true <= limit]
+        start += len(block)
     cut_short[askers[seen > most]] = True
 
 

@@ -26,7 +26,9 @@ def has_faiss() -> bool:
 
 def load_faiss() -> Any:
     assert has_faiss()
-    return importlib.import_module("faiss")
+    faiss = importlib.import_module("faiss")
+    faiss.omp_set_num_threads(torch.get_num_threads())  # both are settings of this thread
+    return faiss
 
 
 def gpu_resources(device: torch.device) -> Any:

@@ -72,10 +72,10 @@ class Ivf:
             bitmap = np.packbits(by_ordinal, bitorder="little")
             probes = self._widened(queries, probes, allowed)
         found = []
-        for tile in tiles(len(queries), _shortlist(k) * space.width, 1 << 25):
+        for tile in tiles(len(queries), _shortlist(k), 1 << 19):
             check()
             candidates = self._candidates(queries[tile], k, probes, bitmap)
-            found.append(best_of(space, queries[tile], candidates, k))
+            found.append(best_of(space, queries[tile], candidates, k, self.rows[allowed.argmax()]))
         return Found.stack(found)
 
     def _build(

@@ -7,8 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import tiles
 from shortlist_index.centres import origin_of
+from shortlist_index.device import each_tile
 from shortlist_index.gauges import TorchGauge
 from shortlist_index.points import Points
 
@@ -55,7 +55,10 @@ class Kernel:
     def sums(self, points: Points, check: Callable[[], None]) -> Tensor:
         """Each point's total similarity to the population."""
         out = torch.zeros(len(points), dtype=torch.float64, device=points.device)
-        for tile in tiles(len(points), min(self.size, 1 << 15)):
+
+        def fill(tile: slice) -> None:
             check()
             out[tile] = self(points[tile]).sum(1)
+
+        each_tile(points.device, fill, len(points), min(self.size, 1 << 14))
         return out

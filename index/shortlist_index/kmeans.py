@@ -6,13 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Floats, spread, tiles
+from shortlist_index.arrays import Floats, spread
 from shortlist_index.centres import Centres
-from shortlist_index.gauges import Encoded, TorchGauge, quick_argmin
+from shortlist_index.device import each_tile
+from shortlist_index.gauges import Encoded, Gauge, TorchGauge, quick_argmin
 from shortlist_index.points import Points
 from shortlist_index.seeding import seed
 from shortlist_index.shards import Compute
 from shortlist_index.spaces import HeldSpace
+from shortlist_index.threads import in_parallel
 
 _EXACT_ROWS = 50_000
 _ITERATIONS = 20
@@ -65,16 +67,31 @@ class RoughNearest:
     def __init__(self, centres: Points, rows: Points) -> None:
         sample, exact = rows[spread(np.arange(len(rows)), 256)], Centres(centres)
         gauge = exact.gauge_for(sample, float(exact.least_distances(sample).median()))
-        self._encode = gauge.encode
+        self._first = gauge
         self._width = max(len(centres), centres.vectors.shape[1])
-        self._gauge = partial(TorchGauge, origin=gauge.origin, dtype=gauge.dtype)
 
     def encode(self, points: Points) -> list[Encoded]:
-        return [self._encode(points[tile]) for tile in tiles(len(points), self._width)]
+        def encode(tile: slice) -> Encoded:
+            return self._first.encode(points[tile])
+
+        return each_tile(points.device, encode, len(points), self._width)
+
+    def of(self, points: Points, count: int = 1) -> Tensor:
+        """(rows, count), among the centres that it was made with."""
+        return _nearest(self._first, count, self._first.encode(points))
 
     def __call__(self, encoded: list[Encoded], centres: Points) -> Tensor:
-        gauge, everyone = self._gauge(centres), slice(len(centres))
-        return torch.cat([quick_argmin(gauge.estimates(own, everyone)) for own in encoded])[:, None]
+        gauge = TorchGauge(centres, self._first.origin, self._first.dtype)
+        return torch.cat(in_parallel(partial(_nearest, gauge, 1), encoded))
+
+
+def _nearest(gauge: Gauge, count: int, rows: Encoded) -> Tensor:
+    assert isinstance(gauge, TorchGauge)
+    table = gauge.estimates(rows, slice(gauge.count))
+    found = [quick_argmin(table)[:, None]]
+    while len(found) < count:
+        found.append(quick_argmin(table.scatter_(1, found[-1], torch.inf))[:, None])
+    return torch.cat(found, 1)
 
 
 def _sum_by(groups: Tensor, values: Tensor, count: int) -> Tensor:

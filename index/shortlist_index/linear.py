@@ -5,21 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shortlist_index.arrays import Ints, Mask, tiles
-from shortlist_index.device import inner_products
+from shortlist_index.arrays import Ints, Mask
+from shortlist_index.device import CPU, device_tiles, inner_products
 from shortlist_index.spaces import Space
 
 _CONFIDENCE = 30.0
 """scikit-learn's C, for features whose mean squared length is 1."""
 _LONGEST_FEATURE = 5.0
 _ITERATIONS = 100
-_CPU = torch.device("cpu")
 
 
 def as_features(offsets: Tensor, scale: float) -> Tensor:
@@ -87,20 +85,20 @@ class Predictions:
         return self.space.has(rows)
 
     def take(self, rows: Ints) -> NDArray[Any]:
-        out = np.empty((len(rows), self.width), np.float32)
-        for tile in tiles(len(rows), self.space.width):
-            out[tile] = self._predict(self.space.points(rows[tile], _CPU).vectors.sub_(self.origin))
+        return self.derive(rows, CPU).numpy()
+
+    def derive(self, rows: Ints, device: torch.device) -> Tensor:
+        out, origin = torch.empty(len(rows), self.width, device=device), self.origin.to(device)
+        for tile in device_tiles(device, len(rows), self.space.width, 1 << 20):
+            out[tile] = self._predict(self.space.points(rows[tile], device).vectors.sub_(origin))
         return out
 
-    def _predict(self, offsets: Tensor) -> NDArray[Any]:
+    def _predict(self, offsets: Tensor) -> Tensor:
         if self.weights is None:
-            distances = (
-                torch.linalg.vector_norm(offsets, dim=1).div_(self.scale).clamp_(max=1e6).square_()
-            )
+            lengths = torch.linalg.vector_norm(offsets, dim=1)
+            distances = lengths.div_(self.scale).clamp_(max=1e6).square_()
             other = 0.5 * distances / (1 + distances)
-            return torch.stack([1 - other, other], 1).numpy()
-        features = as_features(offsets, self.scale)
-        logits = inner_products(features, self.weights[:, :-1].contiguous()).add_(
-            self.weights[:, -1]
-        )
-        return (logits.sigmoid_() if self.multilabel else logits.softmax(1)).numpy()
+            return torch.stack([1 - other, other], 1)
+        features, weights = as_features(offsets, self.scale), self.weights.to(offsets.device)
+        logits = inner_products(features, weights[:, :-1].contiguous()).add_(weights[:, -1])
+        return logits.sigmoid_() if self.multilabel else logits.softmax(1)

@@ -2,11 +2,11 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from shortlist_index.arrays import Ints, largest
+from shortlist_index.device import device_tiles
 from shortlist_index.points import Points
 from shortlist_index.ranking import Ranked, merge_ranked
 from shortlist_index.shards import Compute, Part
@@ -31,28 +31,32 @@ def typical_radius(points: Points) -> float:
     return radius or math.sqrt(total_variance(points)) or 1.0
 
 
-def _factors(part: Part[Space], tile: slice) -> tuple[Tensor, Tensor]:
-    points = part.source.points(part.rows[tile], part.device)
-    residuals = (
-        points.vectors.new_ones(len(points), 1) if points.residuals is None else points.residuals
-    )
-    return residuals.double(), points.vectors.double()
+def _factors(part: Part[Space], rows: Ints) -> tuple[Tensor, Tensor]:
+    points = part.source.points(rows, part.device)
+    ones = points.vectors.new_ones(len(points), 1)
+    return (
+        ones if points.residuals is None else points.residuals
+    ).double(), points.vectors.double()
 
 
 def _total(part: Part[Space]) -> Tensor:
     total = torch.zeros((), dtype=torch.float64)
-    for tile in part.tiles(len(part.rows), part.source.width):
-        residuals, vectors = _factors(part, tile)
+    for tile in device_tiles(part.device, len(part.rows), part.source.width):
+        part.check()
+        residuals, vectors = _factors(part, part.rows[tile])
         total = total + residuals.T @ vectors
     return total
 
 
 def _farthest(part: Part[Space], mean: Tensor, count: int) -> Ranked:
     """Scores are distances less the mean's own squared length."""
-    scores, mean = np.empty(len(part.rows)), mean.to(part.device)
-    for tile in part.tiles(len(part.rows), part.source.width):
-        residuals, vectors = _factors(part, tile)
+    mean = mean.to(part.device)
+
+    def score(rows: Ints) -> Tensor:
+        residuals, vectors = _factors(part, rows)
         lengths = residuals.square().sum(1) * vectors.square().sum(1)
-        scores[tile] = (lengths - 2 * (residuals * (vectors @ mean.T)).sum(1)).cpu().numpy()
+        return lengths - 2 * (residuals * (vectors @ mean.T)).sum(1)
+
+    scores = part.by_tiles(score, part.rows, part.source.width)
     best = largest(scores, count)
     return part.rows[best], scores[best]

@@ -1,9 +1,9 @@
 """The rows with the highest mean score against their k nearest centres.
 
-In a large job a screen first lists a few more than k rough neighbours for every row. The best k
-scores in that list bound the row's own, and exact neighbours are then found in order of that
-bound, until no bound left can beat the leaders. The lists are kept, so that the next round screens
-only the new centres.
+In a large job a screen first lists a few more than k rough neighbours for every row. The scores of
+those that could be its true ones bound the row's own, and exact neighbours are then found in order
+of that bound, until no bound left can beat the leaders. The lists are kept, so that the next round
+screens only the new centres.
 """
 
 from collections.abc import Callable
@@ -19,9 +19,9 @@ from shortlist_index.centres import Centres
 from shortlist_index.device import smallest
 from shortlist_index.faiss_build import has_faiss
 from shortlist_index.ivf import Ivf
-from shortlist_index.points import Points
+from shortlist_index.points import Points, pick
 from shortlist_index.ranking import Ranked, merge_ranked
-from shortlist_index.screens import Screen, is_decided, is_trusted, packed_numbers, screens
+from shortlist_index.screens import Screen, could_be_nearest, is_trusted, packed_numbers, screens
 from shortlist_index.shards import Compute, Part
 from shortlist_index.spaces import HeldSpace, Space
 
@@ -35,15 +35,17 @@ _KEPT_BYTES = 256 << 20
 
 
 class PairScore(Protocol):
-    """Scores rows against the centres in their rows of `numbers`. It can be pickled."""
+    """Scores rows, 0 or more, against the centres in their rows of `numbers`. It can be pickled."""
+
+    def to(self, device: torch.device) -> "PairScore": ...
 
     @property
     def width(self) -> int: ...
 
     def exact(self, rows: Ints, numbers: Tensor) -> Tensor: ...
 
-    def at_most(self, rows: Ints, numbers: Tensor) -> Tensor:
-        """A faster float32 form that is never below `exact`, nor below 0."""
+    def sum_at_most(self, rows: Ints, numbers: Tensor, counted: Tensor) -> Tensor:
+        """For each row, quickly, no less than the sum of its `counted` scores."""
 
 
 @dataclass(frozen=True)
@@ -90,23 +92,29 @@ def _top(
     size: int,
     method: Method,
 ) -> Ranked:
-    points = points.to(part.device)
+    points, score = points.to(part.device), score.to(part.device)
     nearest, bounds = _finder(part, points, k, method), np.full(len(part.rows), np.inf)
     if method == "torch" and len(part.rows) > max(SCREENED_ROWS, 4 * size) and len(points) > 2 * k:
         bounds = _bounds(part, ordinals, points, score, k, nearest)
 
-    scores, done = np.full(len(part.rows), -np.inf), 0
-    while len(waiting := np.flatnonzero(bounds > -np.inf)):
-        count = max(2 * size, done, int(np.isinf(bounds[waiting]).sum()))
-        places = np.sort(waiting[largest(bounds[waiting], count)])
-        for tile in part.tiles(len(places), max(k * score.width, len(points) // 16, 512)):
-            rows = part.rows[places[tile]]
-            each = score.exact(rows, nearest(part.source.points(rows, part.device)))
-            scores[places[tile]] = each.sort(1).values.mean(1).cpu().numpy()
-        bounds[places], done = -np.inf, done + len(places)
-        bounds[bounds < scores[largest(scores, size)[-1]]] = -np.inf
-    best = largest(scores, size)
-    return part.rows[best], scores[best]
+    def mean_score(rows: Ints) -> Tensor:
+        each = score.exact(rows, nearest(part.source.points(rows, part.device)))
+        return each.sort(1).values.mean(1)
+
+    waiting, done = np.arange(len(bounds)), 0
+    best: Ranked = waiting[:0], np.zeros(0)
+    width = max(k * score.width, min(len(points), 1 << 13) // 2, 512)
+    while len(waiting):
+        count = max(2 * size, done, int(np.isinf(bounds).sum()))
+        chosen = np.zeros(len(waiting), bool)
+        chosen[largest(bounds, count)] = True
+        rows = np.concatenate([best[0], part.rows[waiting[chosen]]])
+        scores = np.append(best[1], part.by_tiles(mean_score, rows[len(best[0]) :], width))
+        order = np.argsort(rows)
+        best = merge_ranked([(rows[order], scores[order])], size)
+        left = ~chosen & (bounds >= best[1][-1])
+        waiting, bounds, done = waiting[left], bounds[left], done + count
+    return best
 
 
 def _finder(
@@ -139,18 +147,19 @@ def _bounds(
     bounds, width = np.full(len(part.rows), np.inf), k + max(6, k // 2)
     key = ("neighbours", part.source.key, part.span, width)
     old: _Lists | None = part.cache.get(key)
-    if old and not (np.isin(old.centres, ordinals).all() and np.isin(part.rows, old.rows).all()):
+    kept_at = np.searchsorted(old.rows, part.rows).clip(max=len(old.rows) - 1) if old else ordinals
+    if old and not (
+        np.isin(old.centres, ordinals).all() and (old.rows[kept_at] == part.rows).all()
+    ):
         old = None
     new = np.flatnonzero(~np.isin(ordinals, old.centres)) if old else np.arange(len(ordinals))
     order = np.concatenate([old.centres, ordinals[new]]) if old else ordinals
     position = torch.from_numpy(np.searchsorted(ordinals, order)).to(part.device)
-    old_places = torch.from_numpy(np.searchsorted(old.rows, part.rows)) if old else torch.empty(0)
 
     def listed(screen: Screen | None, places: Ints | slice) -> tuple[Tensor, Tensor]:
         found = []
         if old:
-            kept = old_places[places]
-            found.append((old.keys[kept].to(part.device), old.margins[kept].to(part.device)))
+            found.append((pick(old.keys, kept_at[places]), pick(old.margins, kept_at[places])))
         if screen:
             keys, margins = screen(part.source.points(part.rows[places], part.device))
             found.append((keys + (len(order) - len(new)), margins))
@@ -172,17 +181,19 @@ def _bounds(
     size = len(part.rows) * (8 * width + 12)
     count = len(part.rows) if size <= _KEPT_BYTES else 0
     lists = _Lists(
-        order, part.rows, torch.empty(count, width, dtype=torch.int64), torch.empty(count)
+        order, part.rows, position.new_empty(count, width), sample.vectors.new_empty(count)
     )
-    row_numbers = max(min(len(new), 1 << 15), width * score.width, 2 * part.source.width)
-    for tile in part.tiles(len(part.rows), row_numbers, _TABLE_NUMBERS):
+
+    def fill(tile: slice) -> None:
         keys, margins = listed(screen, tile)
         if count:
             lists.keys[tile], lists.margins[tile] = keys, margins
-        each = score.at_most(part.rows[tile], position[packed_numbers(keys)])
-        # Floats that are not negative sort as their bits do.
-        best = (-smallest(-each.view(torch.int32), k)).view(torch.float32).mean(1) * 1.00001
-        bounds[tile] = best.where(is_decided(keys, margins, k), np.inf).cpu().numpy()
+        possible = could_be_nearest(keys, margins, k)
+        sums = score.sum_at_most(part.rows[tile], position.take(packed_numbers(keys)), possible)
+        bounds[tile] = (sums / k).masked_fill_(possible[:, -1], np.inf).cpu().numpy()
+
+    row_numbers = max(min(len(new), 1 << 15), 4 * score.width, 4 * part.source.width)
+    part.each_tile(fill, len(part.rows), row_numbers, _TABLE_NUMBERS)
     if count:
         part.cache.put(key, lists, size)
     return bounds

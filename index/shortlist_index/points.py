@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Ints, tiles
+from shortlist_index.arrays import Ints
+from shortlist_index.device import device_tiles
 
 _PAIR_NUMBERS = 1 << 18
 
@@ -51,7 +52,8 @@ def pick(tensor: Tensor, rows: Tensor | Ints | slice) -> Tensor:
 def distances(left: Points, left_rows: Tensor, right: Points, right_rows: Tensor) -> Tensor:
     """The distance of each pair, in float64 and from differences, so equal rows give exactly 0."""
     out = torch.empty(len(left_rows), dtype=torch.float64, device=left.device)
-    for pairs in tiles(len(out), sum(factor.shape[1] for factor in left.factors), _PAIR_NUMBERS):
+    width = sum(factor.shape[1] for factor in left.factors)
+    for pairs in device_tiles(left.device, len(out), width, _PAIR_NUMBERS):
         a, b = left[left_rows[pairs]], right[right_rows[pairs]]
         base = b.vectors.double()
         step = a.vectors.double().sub_(base)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -90,12 +91,10 @@ def merge_ranked(parts: Sequence[Ranked], count: int) -> Ranked:
 def part_scores(part: Part[Any], scorer: Scorer) -> Floats:
     """The score of each of a shard's rows. It is computed once for each model."""
 
-    def compute(rows: Ints) -> Floats:
-        out = np.empty(len(rows))
-        for tile in part.tiles(len(rows), scorer.source.width, _SCORE_NUMBERS):
-            out[tile] = scorer.function(scorer.source, rows[tile], part.device).cpu().numpy()
-        return out
+    def score(rows: Ints) -> Tensor:
+        return scorer.function(scorer.source, rows, part.device)
 
+    compute = partial(part.by_tiles, score, width=scorer.source.width, numbers=_SCORE_NUMBERS)
     return part.once((scorer.function, scorer.source.key), compute)
 
 

@@ -3,6 +3,8 @@
 Centres are only ever added, so a row's distance only falls and a stale one is an upper bound.
 """
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -13,6 +15,7 @@ from shortlist_index.points import Points
 from shortlist_index.shards import Part
 from shortlist_index.spaces import AnySpace
 
+_SETTLED_NUMBERS = 1 << 19
 _FIRST_SPAN = 128
 _LONGEST_SPAN = 2048
 
@@ -49,9 +52,10 @@ class Reach:
             group = places[behind == level]
             start = int(self._settled[group].min())
             width = max(self._part.source.width, (count - start) // 8)
-            for tile in self._part.tiles(len(group), width):
-                found = self.centres.least_distances(self._points(group[tile]), start)
-                self._exact[group[tile]] = np.minimum(self._exact[group[tile]], found.cpu().numpy())
+            found = self._part.by_tiles(
+                partial(self._least, start=start), group, width, _SETTLED_NUMBERS
+            )
+            self._exact[group] = np.minimum(self._exact[group], found)
         self.bound[places] = self._exact[places]
         self._met[places] = self._settled[places] = count
 
@@ -62,8 +66,14 @@ class Reach:
             return
         gauge = self.centres.gauge_for(self._sample, floor)
         places = places[np.argsort(self._met[places], kind="stable")]
-        for tile in self._part.tiles(len(places), self._part.source.width):
+
+        def lower(tile: slice) -> None:
             self._lower_tile(gauge, places[tile], floor)
+
+        self._part.each_tile(lower, len(places), self._part.source.width)
+
+    def _least(self, places: Ints, start: int) -> torch.Tensor:
+        return self.centres.least_distances(self._points(places), start)
 
     def _lower_tile(self, gauge: Gauge, places: Ints, floor: float) -> None:
         rows, size = gauge.encode(self._points(places)), _FIRST_SPAN

@@ -8,7 +8,8 @@ import torch
 
 from shortlist_index.arrays import Floats, Ints, tiles
 from shortlist_index.centres import Backend, Centres
-from shortlist_index.points import Points, distances
+from shortlist_index.device import each_tile
+from shortlist_index.points import Points
 from shortlist_index.spaces import AnySpace
 
 _SCAN_NUMBERS = 1 << 24
@@ -68,13 +69,15 @@ def among_centres(
     return Found.stack(found)
 
 
-def best_of(space: AnySpace, queries: Points, candidates: Ints, k: int) -> Found:
-    """The truly nearest of each query's candidates, among which -1 is padding."""
-    query, place = np.nonzero(candidates >= 0)
-    far = np.full(candidates.shape, np.inf)
-    for pairs in tiles(len(query), space.width):
-        points = space.points(candidates[query[pairs], place[pairs]], queries.device)
-        asking = torch.from_numpy(query[pairs]).to(queries.device)
-        each = torch.arange(len(points), device=queries.device)
-        far[query[pairs], place[pairs]] = distances(points, each, queries, asking).cpu().numpy()
-    return Found.merge([Found(candidates, far)], k)
+def best_of(space: AnySpace, queries: Points, candidates: Ints, k: int, stand_in: int) -> Found:
+    """The nearest of each query's candidates, in float32. -1 is padding; `stand_in` is any row."""
+    far = np.empty(candidates.shape)
+    readable = np.where(candidates >= 0, candidates, stand_in)
+
+    def fill(tile: slice) -> None:
+        vectors = space.points(readable[tile].ravel(), queries.device).vectors
+        steps = vectors.view(*readable[tile].shape, -1).sub_(queries.vectors[tile, None])
+        far[tile] = torch.linalg.vector_norm(steps, dim=2).cpu().numpy()
+
+    each_tile(queries.device, fill, len(queries), candidates.shape[1] * space.width, 1 << 20)
+    return Found.merge([Found(candidates, np.where(candidates >= 0, far**2, np.inf))], k)

@@ -66,9 +66,10 @@ class Screen:
         return pack(distances, numbers.clamp_(max=self._count - 1)), lengths
 
 
-def is_decided(keys: Tensor, margins: Tensor, k: int) -> Tensor:
-    """Whether a row's list runs far enough past its k-th centre to hold its true k nearest."""
-    return packed_distances(keys[:, -1]) > packed_distances(keys[:, k - 1]) + margins
+def could_be_nearest(keys: Tensor, margins: Tensor, k: int) -> Tensor:
+    """Which listed centres could be among a row's true k. If its last could, so could others."""
+    listed = packed_distances(keys)
+    return listed <= listed[:, k - 1 : k] + margins[:, None]
 
 
 def screens(centres: Centres, sample: Points, width: int) -> Iterator[Screen]:
@@ -84,7 +85,7 @@ def screens(centres: Centres, sample: Points, width: int) -> Iterator[Screen]:
 
 def is_trusted(keys: Tensor, margins: Tensor, nearest: Tensor) -> bool:
     """Whether a sample's lists are mostly decided, and those hold the `nearest` without fail."""
-    decided = is_decided(keys, margins, nearest.shape[1])
+    decided = ~could_be_nearest(keys, margins, nearest.shape[1])[:, -1]
     listed = (nearest[:, :, None] == packed_numbers(keys)[:, None, :]).any(2).all(1)
     return bool(decided.float().mean() >= _LEAST_DECIDED and listed[decided].all())
 

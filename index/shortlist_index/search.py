@@ -76,9 +76,9 @@ def _ivf(part: Part[Space]) -> tuple[Ivf, Ints]:
         return rows[part.own(rows)]
 
     def usable() -> tuple[Ivf, Ints] | None:
-        for key, index in part.cache.items():
-            if isinstance(index, Ivf) and key[1] == part.span and key[0] & matrix.key:
-                since = owned_since(key[0])
+        for key, index in part.cache.items("ivf"):
+            if key[2] == part.span and key[1] & matrix.key:
+                since = owned_since(key[1])
                 if len(since) <= _STALE_SHARE * len(index.rows):
                     part.cache.get(key)
                     return index, since
@@ -91,5 +91,5 @@ def _ivf(part: Part[Space]) -> tuple[Ivf, Ints]:
         if found := usable():
             return found
         index = Ivf(part.source, owned_since(frozenset()), part.device, part.check)
-        part.cache.put((matrix.key, part.span), index, index.bytes)
+        part.cache.put(("ivf", matrix.key, part.span), index, index.bytes)
         return index, part.rows[:0]

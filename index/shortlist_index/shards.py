@@ -13,18 +13,22 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from shortlist_index.arrays import TILE_NUMBERS, Floats, Ints, tiles
+from shortlist_index.arrays import TILE_NUMBERS, Floats, Ints
 from shortlist_index.cache import Cache
+from shortlist_index.device import CPU, each_tile
 from shortlist_index.points import Points
+from shortlist_index.residency import RESIDENT
 from shortlist_index.spaces import PointSource
 
 Source = TypeVar("Source")
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
-_CACHE_BYTES = 512 << 20
+_CACHE_BYTES = 288 << 20
+_CACHE_BYTES_PER_ROW = 140  # an IVF index and a few scores
 _COPIES_OF_TAKEN = 3  # centred, then encoded
 _NO_END = 1 << 62
 _job_numbers = itertools.count()
@@ -57,10 +61,35 @@ class Part(Generic[Source]):
     check: Check
     scratch: Any = None
 
-    def tiles(self, count: int, width: int, numbers: int = TILE_NUMBERS) -> Iterator[slice]:
-        for tile in tiles(count, width, numbers):
+    def each_tile(
+        self,
+        function: Callable[[slice], Result],
+        count: int,
+        width: int,
+        numbers: int = TILE_NUMBERS,
+    ) -> list[Result]:
+        def checked(tile: slice) -> Result:
             self.check()
-            yield tile
+            return function(tile)
+
+        return each_tile(self.device, checked, count, width, numbers)
+
+    def by_tiles(
+        self,
+        function: Callable[[Ints], Tensor],
+        rows: Ints,
+        width: int,
+        numbers: int = TILE_NUMBERS,
+        dtype: type = np.float64,
+    ) -> NDArray[Any]:
+        """One number for each of `rows`."""
+        out: NDArray[Any] = np.empty(len(rows), dtype)
+
+        def fill(tile: slice) -> None:
+            out[tile] = function(rows[tile]).cpu().numpy()
+
+        self.each_tile(fill, len(rows), width, numbers)
+        return out
 
     def own(self, rows: Ints) -> slice:
         """Where this shard's ordinals lie in ascending `rows`."""
@@ -70,13 +99,13 @@ class Part(Generic[Source]):
         """One number for each row, computed only for those not yet cached under `key`."""
         if not len(self.rows):
             return np.zeros(0)
-        key, places = (key, self.span), self.rows - self.span.start
-        known = self.cache.get(key)
+        entry, places = ("once", key, self.span), self.rows - self.span.start
+        known = self.cache.get(entry)
         if known is None or len(known) <= places[-1]:
             values = compute(self.rows)
             known = np.full(places[-1] + 1, np.nan)
             known[places] = values
-            self.cache.put(key, known, known.nbytes)
+            self.cache.put(entry, known, known.nbytes)
             return values
         values = known[places]
         missing = np.flatnonzero(np.isnan(values))
@@ -96,14 +125,23 @@ class Shard(Protocol):
     def drop_caches(self) -> None:
         """Frees what it can of this process's memory."""
 
+    def on_cpu(self) -> "Shard":
+        """The shard for a job that its GPU had no room for."""
+
 
 class LocalShard:
     def __init__(self, device: torch.device, memory: int = 1 << 40) -> None:
         self._device = device
-        self._cache = Cache(min(_CACHE_BYTES, memory // 8))
+        self._memory = memory
+        self._cache = Cache(0)
+        self._on_cpu = self if device == CPU else LocalShard(CPU, memory)
         self._parts: dict[int, Part[Any]] = {}
 
     def open(self, job: int, rows: Ints, source: Any, span: range, check: Check) -> None:
+        wanted = max(_CACHE_BYTES, _CACHE_BYTES_PER_ROW * len(rows), self._cache.capacity)
+        self._cache.capacity = min(wanted, self._memory // 4)
+        if self._device in RESIDENT:
+            RESIDENT[self._device].begin_job()
         self._parts[job] = Part(rows, source, span, self._device, self._cache, check)
 
     def start(self, job: int, function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
@@ -114,6 +152,14 @@ class LocalShard:
 
     def drop_caches(self) -> None:
         self._cache.clear()
+        self._on_cpu._cache.clear()
+
+    def on_cpu(self) -> "LocalShard":
+        if self._device in RESIDENT:
+            self._cache.clear()
+            RESIDENT[self._device].clear()
+            torch.cuda.empty_cache()
+        return self._on_cpu
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,24 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shortlist_index.arrays import Floats, Ints, Mask, tiles
+from shortlist_index.arrays import Floats, Ints, Mask
+from shortlist_index.device import each_tile
 from shortlist_index.points import Points
+from shortlist_index.residency import RESIDENT, Blocked
 
 
 class Matrix(Protocol):
-    """Rows of numbers by ordinal, immutable. It can be pickled to reach a shard."""
+    """Rows of numbers by ordinal, immutable. It can be pickled to reach a shard.
+
+    One that computes its rows also has `derive(rows, device)`, to do so there.
+    """
 
     @property
     def width(self) -> int: ...
@@ -37,6 +42,11 @@ class StoredMatrix(Matrix, Protocol):
 
 
 def load(matrix: Matrix, rows: Ints, device: torch.device) -> Tensor:
+    """A fresh float32 tensor."""
+    if device in RESIDENT and isinstance(matrix, Blocked):
+        return RESIDENT[device].load(matrix, rows)
+    if derive := getattr(matrix, "derive", None):
+        return cast(Tensor, derive(rows, device))
     return torch.from_numpy(matrix.take(rows)).to(device).float()
 
 
@@ -157,10 +167,13 @@ class Space:
         out = np.ones(len(rows))
         if not self.unit:
             out[:] = self.stored_lengths.take(rows)[:, 0]
-        if self.probabilities:
-            for tile in tiles(len(rows), self.probabilities.width):
-                residuals = self.probabilities.residuals(rows[tile], device)
+        if source := self.probabilities:
+
+            def scale(tile: slice) -> None:
+                residuals = source.residuals(rows[tile], device)
                 out[tile] *= torch.linalg.vector_norm(residuals, dim=1).cpu().numpy()
+
+            each_tile(device, scale, len(rows), source.width, 1 << 19)
         return out
 
 

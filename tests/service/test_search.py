@@ -47,6 +47,7 @@ def test_derived_gradients_are_swept(any_pool):
         ("gradients", "outliers"),
     ],
 )
+@pytest.mark.faiss
 def test_a_large_pool_is_searched_on_ivf_with_filters_and_later_writes(pool, space, shape):
     x = data.vectors(shape, 120_200, 15)
     queries, x, ids = x[:200], x[200:], np.arange(120_000)

@@ -47,6 +47,7 @@ def test_each_kind_of_processor_screens_to_the_same_answer(new_sharded_pool, mon
     assert_textbook(data.fill(new_sharded_pool(), x, P[:6000], labeled), x, P[:6000], labeled)
 
 
+@pytest.mark.faiss
 def test_a_very_large_job_uses_ivf_and_says_so(new_sharded_pool, monkeypatch):
     monkeypatch.setattr(neighbours, "IVF_CENTRES", 1000)
     monkeypatch.setattr(neighbours, "IVF_PRODUCT", 1e6)

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from skactiveml import pool as oracle
-from skactiveml.classifier import ParzenWindowClassifier
 
 from support import data
+
+oracle = pytest.importorskip("skactiveml.pool")  # `make test-gpu` may run without it
+ParzenWindowClassifier = pytest.importorskip("skactiveml.classifier").ParzenWindowClassifier
 
 X = np.float64(data.vectors("normal", 200, 3))
 Y = np.where(np.arange(200) < 40, np.arange(200) % 3, np.nan)

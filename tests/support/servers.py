@@ -11,9 +11,9 @@ from contextlib import contextmanager
 
 import grpc
 import psutil
-import torch
 
 import shortlist
+from shortlist_index.device import CPU, choose_device, prepare_gpu
 from shortlist_index.shards import LocalShard
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.engine import Engine
@@ -24,7 +24,9 @@ from shortlist_server.rpc.calls import Calls
 from shortlist_server.rpc.handlers import Handlers
 from shortlist_server.rpc.server import Server
 
-CPU = torch.device("cpu")
+DEVICE = choose_device(os.environ.get("SHORTLIST_DEVICE", "cpu"))
+if DEVICE != CPU:
+    prepare_gpu(DEVICE, 1 << 30)
 SHORTLIST = [sys.executable, "-m", "shortlist"]
 
 
@@ -46,7 +48,10 @@ class PicklingShard(LocalShard):
 @contextmanager
 def service_in_process(folder, shards=None, tokens=None, token=None):
     """A real gRPC server that starts in milliseconds."""
-    engine, catalog = Engine(shards or [LocalShard(CPU)], CPU, Memory(1 << 40)), Catalog(folder)
+    engine, catalog = (
+        Engine(shards or [LocalShard(DEVICE)], DEVICE, Memory(1 << 40)),
+        Catalog(folder),
+    )
     calls = Calls(Handlers(catalog, engine, Uploads(64, 3600)), 64)
     server = Server(calls, tokens or Tokens())
     with tempfile.TemporaryDirectory() as sockets:
@@ -61,7 +66,7 @@ def service_in_process(folder, shards=None, tokens=None, token=None):
 
 
 def sharded_service(folder):
-    return service_in_process(folder, [PicklingShard(CPU) for _ in range(3)])
+    return service_in_process(folder, [PicklingShard(DEVICE) for _ in range(3)])
 
 
 class Served:

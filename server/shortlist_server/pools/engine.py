@@ -1,5 +1,6 @@
 """Runs the arithmetic of selections and searches."""
 
+import copy
 import queue
 import threading
 import time
@@ -9,6 +10,7 @@ from typing import TypeVar
 
 import torch
 
+from shortlist_index.device import CPU
 from shortlist_index.shards import Compute, Shard, Stopped
 from shortlist_server.pools.memory import Memory
 
@@ -25,6 +27,8 @@ class Engine:
     def __init__(self, shards: Sequence[Shard], device: torch.device, memory: Memory) -> None:
         self.device = device
         self.memory = memory
+        self.notes: list[str] = []
+        """What each result must say about where it was computed."""
         self._shards = shards
         memory.drop_caches = self._drop_caches
         self._starting = threading.Lock()
@@ -37,6 +41,13 @@ class Engine:
     @property
     def running(self) -> int:
         return _JOBS_AT_ONCE - self._workers.qsize()
+
+    def on_cpu(self) -> "Engine":
+        """For a job that ran out of GPU memory."""
+        twin = copy.copy(self)
+        twin.device, twin._shards = CPU, [shard.on_cpu() for shard in self._shards]
+        twin.notes = ["the GPU ran out of memory, so this ran on the CPU"]
+        return twin
 
     def compute(self, ordinals: int, stop: threading.Event) -> Compute:
         def check(coming_bytes: int = 0) -> None:

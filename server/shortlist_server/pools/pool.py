@@ -12,6 +12,7 @@ import pyarrow as pa
 from shortlist.errors import Damaged, NotFound
 from shortlist_index.arrays import tiles
 from shortlist_server.pools.contents import ID, Contents
+from shortlist_server.pools.turns import Turns
 from shortlist_server.store.batches import Batches
 from shortlist_server.store.ids import IdIndex, id_keys
 from shortlist_server.store.ledger import Ledger
@@ -43,7 +44,7 @@ class Pool:
         self.batches = Batches(ledger, record.id)
         self.adding = threading.RLock()
         """Held from looking up an add's ids until they have ordinals."""
-        self.selecting = threading.Lock()
+        self.selections = Turns()
         self._tidy = tidy
         self._lock = threading.RLock()
         self._contents: Contents | None = None

@@ -5,8 +5,7 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +15,6 @@ import numpy as np
 from shortlist.errors import Conflict, InvalidInput, NotFound
 from shortlist.wire import limits
 from shortlist_index.ranking import Ranked
-from shortlist_index.shards import Stopped
 from shortlist_server.pools import checks
 from shortlist_server.pools.contents import Contents
 from shortlist_server.pools.engine import Engine
@@ -80,7 +78,7 @@ def select(pool: Pool, engine: Engine, asked: Selection, stop: threading.Event) 
     seed = secrets.randbelow(1 << 31) if asked.seed is None else asked.seed
     if batch := _recorded(pool, asked.name, arguments):
         return batch
-    with _turn(pool, stop):
+    with pool.selections.take(stop):
         if batch := _recorded(pool, asked.name, arguments):
             return batch
         for attempts_left in reversed(range(_ATTEMPTS)):
@@ -116,17 +114,6 @@ def _recorded(pool: Pool, name: str, arguments: dict[str, Any]) -> Batch | None:
                 "arguments to get it again, or use a new name."
             )
     return batch
-
-
-@contextmanager
-def _turn(pool: Pool, stop: threading.Event) -> Iterator[None]:
-    while not pool.selecting.acquire(timeout=0.05):
-        if stop.is_set():
-            raise Stopped
-    try:
-        yield
-    finally:
-        pool.selecting.release()
 
 
 def _affordable(pool: Pool, size: int) -> int:

@@ -66,6 +66,7 @@ def take_snapshot(
         pool.multilabel,
         labels_of,
         proxy,
+        notes=list(engine.notes),
     )
     if PROXY in names:
         # With no embeddings of the pool's own, the proxy learns on the newest model's.

@@ -16,7 +16,7 @@ from prometheus_client import generate_latest
 
 from shortlist.errors import InvalidInput, Unavailable
 from shortlist.wire import lifeline
-from shortlist_index.device import choose_device
+from shortlist_index.device import CPU, choose_device, prepare_gpu
 from shortlist_index.shards import LocalShard
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.engine import Engine
@@ -98,6 +98,8 @@ def _tidy_until(ending: threading.Event, handlers: Handlers, period: float) -> N
 
 def _engine(settings: Settings) -> Engine:
     device = choose_device(settings.device)
+    if device != CPU:
+        prepare_gpu(device, settings.gpu_memory)
     memory = Memory(settings.memory or memory_quota(), return_free_memory)
     return Engine([LocalShard(device, memory.limit)], device, memory)
 

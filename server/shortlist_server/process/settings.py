@@ -62,6 +62,9 @@ class Settings:
         _one_of("info", "warning", "error"), "info", "info, warning or error", True
     )
     device: str = _setting(_one_of("auto", "cpu", "cuda"), "auto", "auto, cpu or cuda")
+    gpu_memory: int | None = _setting(
+        size, None, "for rows kept there; default: half of what is free"
+    )
     faiss: str = _setting(_one_of("auto", "on", "off"), "auto", "auto is on, except on macOS")
     threads: int | None = _setting(_whole(1, 4096), None, "default: the CPU quota, or all cores")
     memory: int | None = _setting(size, None, "default: the memory quota, or all there is")

@@ -23,6 +23,8 @@ def return_free_memory() -> None:
 
 def tune_process(threads: int | None, faiss: str) -> None:
     os.environ["SHORTLIST_FAISS"] = faiss
+    # The bounds on distances assume true float32 products.
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
     quota = cpu_quota()
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         if threads:

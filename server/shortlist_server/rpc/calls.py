@@ -49,7 +49,8 @@ class Calls:
         self.metrics = Metrics(handlers)
 
     def handler(self, method: MethodDescriptor, caller: Caller, lane: Lane) -> Any:
-        handle = getattr(self._handlers.within(caller.pools), method.name)
+        handlers = self._handlers.within(caller.pools)
+        handle = getattr(handlers, method.name)
 
         def unary(payload: bytes, context: grpc.ServicerContext) -> bytes:
             with self.reported(method.name, caller, context) as facts:
@@ -61,7 +62,8 @@ class Calls:
                 stop.set()
             place = self._place_in_queue() if lane is Lane.JOBS else nullcontext()
             with self.reported(method.name, caller, context) as facts, place:
-                for page in handle(self._decode(method, payload, facts), stop):
+                request = self._decode(method, payload, facts)
+                for page in handlers.streamed(method.name, request, stop):
                     yield page.SerializeToString()
 
         if method.server_streaming:

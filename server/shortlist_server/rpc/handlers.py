@@ -1,6 +1,8 @@
 """One method for each call of the contract, under the contract's name."""
 
 import copy
+import logging
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from functools import partial
@@ -10,6 +12,7 @@ from typing import Any
 from shortlist.errors import InvalidInput
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_column
+from shortlist_index.device import is_out_of_gpu_memory
 from shortlist_server.pools import (
     audit,
     checks,
@@ -35,6 +38,7 @@ from shortlist_server.strategies import STRATEGIES
 Tables = Iterator[pb.Table]
 
 _REPORT_SECONDS = 0.25
+_log = logging.getLogger(__name__)
 
 
 class Handlers:
@@ -50,6 +54,23 @@ class Handlers:
         limited = copy.copy(self)
         limited.catalog = self.catalog.within(pools)
         return limited
+
+    def streamed(self, method: str, request: Any, stop: Event) -> Iterator[Any]:
+        """A job's pages follow its arithmetic, so one that overfills the GPU can start again."""
+        try:
+            yield from getattr(self, method)(request, stop)
+            return
+        except RuntimeError as error:
+            if not is_out_of_gpu_memory(error):
+                raise
+            traceback.clear_frames(error.__traceback__)  # they hold its tensors
+        fallback = copy.copy(self)
+        fallback.engine = self.engine.on_cpu()
+        _log.warning(fallback.engine.notes[0], extra={"facts": {"method": method}})
+        for page in getattr(fallback, method)(request, stop):
+            if isinstance(page, pb.Table) and page.fields:
+                page.facts["note"] = fallback.engine.notes[0]
+            yield page
 
     def tidy(self) -> None:
         self.uploads.drop_idle()

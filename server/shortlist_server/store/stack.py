@@ -87,6 +87,14 @@ class Column:
             s for s, own in zip(self.segments, self._keys, strict=True) if own not in key
         )
 
+    def block(self, start: int, stop: int) -> tuple[frozenset[str], int]:
+        inside = {
+            key: segment.runs.stop
+            for segment, key in zip(self.segments, self._keys, strict=True)
+            if segment.runs.starts[0] < stop and segment.runs.stop > start
+        }
+        return frozenset(inside), min(stop, max(inside.values())) - start
+
     def has(self, rows: Ints) -> Mask:
         if self._stretch is not None:
             return rows < self._stretch

@@ -20,6 +20,7 @@ import torch
 from torch import Tensor
 
 from shortlist_index.arrays import Floats, Ints, largest, tiles
+from shortlist_index.device import device_tiles
 from shortlist_index.ranking import Ranked, Scorer, power_sample, top
 from shortlist_index.spaces import Probabilities
 from shortlist_server.strategies.base import bounded, strategy
@@ -126,7 +127,7 @@ class _Configurations:
         dtype = torch.float64 if self._sources is None else torch.float32
         posterior, chances = self._posterior.to(dtype), self._chances.to(dtype)
         out = -entropy_of(p.double()).mean(1)
-        for tile in tiles(len(p), len(posterior) * self._classes, 1 << 19):
+        for tile in device_tiles(p.device, len(p), len(posterior) * self._classes, 1 << 19):
             snapshot.compute.check()
             predicted = p[tile].to(dtype).transpose(1, 2) @ posterior.T
             logs = predicted.clamp(min=1e-30).log_()

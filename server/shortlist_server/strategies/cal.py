@@ -14,6 +14,7 @@ from typing import Literal
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from shortlist.errors import MissingInput
 from shortlist_index.arrays import Ints
@@ -66,23 +67,31 @@ class Divergence:
     def width(self) -> int:
         return max(self.labeled.shape[1], self.probabilities.width)
 
+    def to(self, device: torch.device) -> "Divergence":
+        return Divergence(self.probabilities, self.labeled.to(device))
+
     def exact(self, rows: Ints, numbers: Tensor) -> Tensor:
-        q = self._of_labeled(numbers).double()
+        q = torch.embedding(self.labeled, numbers).double()
         p = _outcomes(self.probabilities, rows, numbers.device).double()
         return (_log(q).sub_(_log(p)[:, None]).mul_(q).sum(2) / self._problems).clamp_(min=0)
 
-    def at_most(self, rows: Ints, numbers: Tensor) -> Tensor:
-        p = _outcomes(self.probabilities, rows, numbers.device)
-        cross = -self._of_labeled(numbers).mul_(_log(p)[:, None]).sum(2)
-        entropies = self._entropies.to(numbers.device)[numbers]
-        return ((cross * (1 + _ROUNDING) - entropies * (1 - _ROUNDING)) / self._problems).abs_()
-
-    def _of_labeled(self, numbers: Tensor) -> Tensor:
-        return torch.embedding(self.labeled.to(numbers.device), numbers)
+    def sum_at_most(self, rows: Ints, numbers: Tensor, counted: Tensor) -> Tensor:
+        """A sum of divergences needs only the neighbours' summed distributions and entropies."""
+        p, weights = _outcomes(self.probabilities, rows, numbers.device), counted.float()
+        summed = embedding_bag(numbers, self.labeled, mode="sum", per_sample_weights=weights)
+        cross = -summed.mul_(_log(p)).sum(1)
+        entropies = self._entropies.take(numbers).mul_(weights).sum(1)
+        # Where p sums to more than q, the divergence can be that far below 0, and counts as 0.
+        slack = (p.sum(1) * (1 + _ROUNDING / 10) - self._least_sum).clamp_(min=0) * weights.sum(1)
+        return (cross * (1 + _ROUNDING) - entropies * (1 - _ROUNDING) + slack) / self._problems
 
     @cached_property
     def _entropies(self) -> Tensor:
         return -(self.labeled * _log(self.labeled)).sum(1)
+
+    @cached_property
+    def _least_sum(self) -> float:
+        return float(self.labeled.sum(1).min())
 
     @property
     def _problems(self) -> int:

@@ -15,7 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import largest, spread, tiles
+from shortlist_index.arrays import largest, spread
+from shortlist_index.device import device_tiles
 from shortlist_index.kernels import Kernel, gaussian
 from shortlist_index.moments import total_variance
 from shortlist_index.ranking import Ranked
@@ -58,7 +59,8 @@ def probabilistic_al(
     mass = Kernel(compute.take(space, labeled), shape, dtype)
     density = Kernel(pool, shape) if options.density else None
     scores = np.empty(len(rows))
-    for tile in tiles(len(rows), max(space.width, snapshot.probabilities.width)):
+    width = max(space.width, snapshot.probabilities.width)
+    for tile in device_tiles(compute.device, len(rows), width):
         points = compute.take(space, rows[tile])
         p = compute.gather(Probabilities.mean, snapshot.probabilities, rows[tile]).double()
         counts = (

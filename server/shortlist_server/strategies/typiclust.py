@@ -14,6 +14,7 @@ import torch
 
 from shortlist_index.arrays import Floats, places_within, positions_by_value, spread
 from shortlist_index.centres import Centres
+from shortlist_index.device import CPU
 from shortlist_index.points import Points
 from shortlist_index.ranking import Ranked
 from shortlist_server.strategies.base import bounded, strategy
@@ -22,6 +23,7 @@ from shortlist_server.strategies.needs import EMBEDDINGS
 from shortlist_server.strategies.snapshot import Snapshot
 
 _MOST_MEMBERS = 5000
+_GATHERED_NUMBERS = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ def typiclust(snapshot: Snapshot, size: int, rng: np.random.Generator, options: 
     visits = slots[np.lexsort((slots, -sizes[slots], taken[slots] + places_within(slots)))[:size]]
     by_group, starts = np.argsort(groups, kind="stable"), np.cumsum(sizes) - sizes
     picks, scores = np.empty(size, np.int64), np.empty(size)
+    clusters = []
     for turns in positions_by_value(visits):
         group = visits[turns[0]]
         members = by_group[starts[group] : starts[group] + sizes[group]]
@@ -53,10 +56,19 @@ def typiclust(snapshot: Snapshot, size: int, rng: np.random.Generator, options: 
         others = np.union1d(asked, spread(members, _MOST_MEMBERS))
         if len(others) < len(members):
             snapshot.note(f"a large cluster was represented by {_MOST_MEMBERS:,} of its samples")
-        points = snapshot.compute.take(space, rows[others])
-        distances = _mean_distances(points, options.neighbours)[np.searchsorted(others, asked)]
-        best = np.argsort(distances, kind="stable")[: len(turns)]
-        picks[turns], scores[turns] = rows[asked[best]], distances[best]
+        clusters.append((turns, asked, others))
+
+    # Many small clusters are gathered at once, so that no pick waits for a shard or a GPU.
+    ends = np.cumsum([len(others) for _, _, others in clusters])
+    for some in positions_by_value(ends * space.width // _GATHERED_NUMBERS):
+        gathered = np.sort(np.concatenate([clusters[number][2] for number in some]))
+        points = snapshot.compute.take(space, rows[gathered]).to(CPU)
+        for turns, asked, others in (clusters[number] for number in some):
+            snapshot.compute.check()
+            own = points[np.searchsorted(gathered, others)]
+            distances = _mean_distances(own, options.neighbours)[np.searchsorted(others, asked)]
+            best = np.argsort(distances, kind="stable")[: len(turns)]
+            picks[turns], scores[turns] = rows[asked[best]], distances[best]
     return picks, scores
 
 

@@ -1,0 +1,59 @@
+"""Runs the tiles of a sweep side by side.
+
+Between its matrix products a tile gathers, sorts and keeps books, which torch's own threads do not
+share. So each core takes whole tiles.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_WORKERS = 4
+"""More would wait for the interpreter. Further cores serve these workers' products."""
+_thread = threading.local()
+_starting = threading.Lock()
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Like `map`. Only a few items are queued at a time, so other jobs get their turns."""
+    items = list(items)
+    if len(items) < 2 or hasattr(_thread, "is_worker") or torch.get_num_threads() == 1:
+        return [function(item) for item in items]
+    with _starting:
+        workers = _workers()
+    results: list[Result] = []
+    running: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            running.append(workers.submit(function, item))
+            if len(running) > 2 * _MOST_WORKERS:
+                results.append(running.popleft().result())
+        return results + [future.result() for future in running]
+    finally:
+        wait([future for future in running if not future.cancel()])
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    cores = torch.get_num_threads()
+    count = min(cores, _MOST_WORKERS)
+    ready = threading.Barrier(count)
+
+    def prepare() -> None:
+        torch.get_num_threads()  # a thread takes the process's setting when it first asks
+        torch.set_num_threads(cores // count)
+        _thread.is_worker = True
+        ready.wait()
+
+    workers = ThreadPoolExecutor(count, "tiles")
+    wait([workers.submit(prepare) for _ in range(count)])
+    torch.set_num_threads(cores)  # for threads yet to start
+    return workers
