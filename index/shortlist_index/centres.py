@@ -24,13 +24,17 @@ _LEAST_TILE_ROWS = 128
 _SPARE_CONTENDERS = 48
 _SMALL_PRODUCT = 1 << 26
 _USEFUL_ERROR = 0.05
+_NEAR_ZERO = 0.5
 
 
 def origin_of(points: Points) -> Tensor:
-    """A point amid the data. Far from 0, float32 products lose the distances."""
+    """A point amid the data, or 0 if that is one. Far from it, products lose the distances."""
     if not len(points):
         return points.vectors.new_zeros(points.vectors.shape[1])
-    return points[spread(np.arange(len(points)), 127)].vectors.median(0).values
+    vectors = points[spread(np.arange(len(points)), 127)].vectors
+    middle = vectors.median(0).values
+    radius = torch.linalg.vector_norm(vectors - middle, dim=1).median()
+    return middle.masked_fill_(torch.linalg.vector_norm(middle) <= _NEAR_ZERO * radius, 0)
 
 
 class Centres:

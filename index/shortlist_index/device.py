@@ -70,7 +70,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 @cache
 def has_fast_int8(device: torch.device) -> bool:
-    return device.type == "cpu" and bool(cpu_flags() & {"avx512_vnni", "amx_int8"})
+    present = hasattr(torch.ops.onednn, "qlinear_pointwise")
+    return present and device.type == "cpu" and bool(cpu_flags() & {"avx512_vnni", "amx_int8"})
 
 
 @cache
@@ -91,9 +92,7 @@ def _processor_flags() -> frozenset[str]:
 
 
 def inner_products(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    """left @ right.T, in int32 for int8."""
-    if left.dtype == torch.int8:
-        return torch._int_mm(left, right.T)
+    """left @ right.T"""
     # On AMD processors oneDNN's float32 is over twice as fast as the default.
     if (
         left.dtype == torch.float32

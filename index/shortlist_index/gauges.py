@@ -4,6 +4,7 @@ Estimates only ever rule pairs out. Whatever they leave in doubt is settled by `
 so the precision of a gauge changes the time that an answer takes, and never the answer.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -38,6 +39,7 @@ class Encoded:
 class Gauge(ABC):
     def __init__(self, centres: Points, origin: Tensor, dtype: torch.dtype) -> None:
         self.origin = origin
+        self._is_shifted = bool(origin.any())
         self.dtype = dtype
         self._sums = torch.promote_types(dtype, torch.float32)
         self._roundoff = torch.finfo(dtype).eps / 2 if dtype != self._sums else 0.0
@@ -77,7 +79,7 @@ class Gauge(ABC):
         """The vectors from the origin, and the points' lengths."""
         vectors = points.vectors.to(self._sums)
         if points.residuals is None:
-            vectors = vectors - self.origin
+            vectors = vectors - self.origin if self._is_shifted else vectors
             return vectors, torch.linalg.vector_norm(vectors, dim=1)
         scale = torch.linalg.vector_norm(points.residuals.to(self._sums), dim=1)
         return vectors, torch.linalg.vector_norm(vectors, dim=1) * scale
@@ -103,7 +105,7 @@ class TorchGauge(Gauge):
             _padded(lengths, math.sqrt(_FAR)),
             slot=0,
         )
-        if self._centres is not None:
+        if self._centres is not None and self.count:
             old = self._centres[: self.count]
             factors = tuple(map(torch.cat, zip(old.factors, added.factors, strict=True)))
             added = Encoded(factors, torch.cat([old.lengths, added.lengths]))
@@ -113,6 +115,13 @@ class TorchGauge(Gauge):
     def encode(self, points: Points) -> Encoded:
         vectors, lengths = self._centred(points)
         return self._assemble(vectors, points.residuals, lengths, slot=2)
+
+    def subset(self, numbers: Tensor) -> "TorchGauge":
+        """For `least` and `estimates` among these centres, in this order."""
+        assert self._centres is not None
+        some = copy.copy(self)
+        some._centres, some.count = self._centres[numbers], len(numbers)
+        return some
 
     def estimates(self, rows: Encoded, span: slice) -> Tensor:
         assert self._centres is not None
@@ -176,6 +185,16 @@ def quick_min(table: Tensor, axis: int) -> Tensor:
     if table.dtype != torch.bfloat16:
         return table.amin(axis)
     return table.view(torch.int16).amin(axis).view(torch.bfloat16)  # six times faster
+
+
+def at_most(table: Tensor, limits: Tensor) -> Tensor:
+    """Whether entries are at most their `limits`, which are not negative, or barely above them."""
+    limits = (limits * (1 + 2 * torch.finfo(table.dtype).eps)).to(table.dtype)
+    if not table.is_cpu:
+        return table <= limits
+    if table.dtype == torch.bfloat16:
+        table, limits = table.view(torch.int16), limits.view(torch.int16)
+    return torch.from_numpy(table.numpy() <= limits.numpy())
 
 
 def quick_argmin(table: Tensor) -> Tensor:

@@ -110,9 +110,7 @@ class Ivf:
     ) -> tuple[Points, Ints]:
         """Some of the rows, and the k nearest others to each."""
         queries = space.points(spread(rows, _TUNING_QUERIES if k < 1000 else 50), self._device)
-        return queries, scan(space, rows, queries, min(k + 1, len(rows)), "torch", check).rows[
-            :, 1:
-        ]
+        return queries, scan(space, rows, queries, min(k + 1, len(rows)), check).rows[:, 1:]
 
     def _tune(self, queries: Points, truth: Ints) -> int:
         """How many cells must be probed to reach nearly all true neighbours."""

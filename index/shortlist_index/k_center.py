@@ -13,9 +13,12 @@ import torch
 
 from shortlist_index.arrays import Floats, Ints, Mask, largest, spread
 from shortlist_index.centres import Backend, distances_below
+from shortlist_index.device import CPU
+from shortlist_index.kmeans import kmeans
 from shortlist_index.points import Points
 from shortlist_index.ranking import Ranked
-from shortlist_index.reach import Reach
+from shortlist_index.reach import ROUTED_CENTRES, ROUTED_ROWS, Reach
+from shortlist_index.routes import LANDMARKS
 from shortlist_index.shards import Compute, Job, Part
 from shortlist_index.spaces import AnySpace
 
@@ -49,8 +52,9 @@ def k_center(
     """
     picks: list[Ranked] = [(rows[:0], np.zeros(0))]
     added, left = _shuffled(centres), size
+    landmarks = _landmarks(compute, space, rows, len(centres) + size)
     with compute.job(rows, space) as job:
-        job.sweep(_begin, backend)
+        job.sweep(_begin, backend, landmarks)
         while left:
             wanted = min(max(SURVIVORS, 2 * left), max(64, _SURVIVOR_NUMBERS // space.width))
             survivors, distances, floor = _survivors(job, added, np.sort(picks[-1][0]), wanted)
@@ -67,11 +71,22 @@ def farthest(
 ) -> Ints:
     """The `count` rows that are farthest from `centres`."""
     with compute.job(rows, space) as job:
-        job.sweep(_begin, backend)
+        job.sweep(_begin, backend, _landmarks(compute, space, rows, len(centres)))
         added, wanted = _shuffled(centres), max(SURVIVORS, 2 * count)
         while len((found := _survivors(job, added, rows[:0], wanted))[0]) < count:
             added, wanted = centres[:0], 2 * wanted
     return found[0][largest(found[1], count)]
+
+
+def _landmarks(compute: Compute, space: AnySpace, rows: Ints, centres: int) -> Points | None:
+    """None where routes would not pay: a GPU is faster at one large product."""
+    if compute.device != CPU or len(rows) < ROUTED_ROWS or centres < ROUTED_CENTRES:
+        return None
+    sample = compute.take(space, spread(rows, 64 * LANDMARKS))
+    if sample.residuals is not None:
+        return None
+    rng, weights = np.random.default_rng(0), np.ones(len(sample))
+    return kmeans(compute, sample, weights, LANDMARKS, sample[:0], rng, iterations=6)
 
 
 def _shuffled(centres: Points) -> Points:
@@ -89,8 +104,8 @@ def _survivors(
     return rows[kept], distances[kept], floor
 
 
-def _begin(part: Part[AnySpace], backend: Backend) -> None:
-    part.scratch = Reach(part, backend)
+def _begin(part: Part[AnySpace], backend: Backend, landmarks: Points | None) -> None:
+    part.scratch = Reach(part, backend, landmarks)
 
 
 def _farthest(

@@ -144,7 +144,7 @@ def _bounds(
     nearest: Callable[[Points], Tensor],
 ) -> Floats:
     """An upper bound on each row's score, infinite where the screen cannot tell."""
-    bounds, width = np.full(len(part.rows), np.inf), k + max(6, k // 2)
+    bounds, width = np.full(len(part.rows), np.inf), k + max(10, k // 2)
     key = ("neighbours", part.source.key, part.span, width)
     old: _Lists | None = part.cache.get(key)
     kept_at = np.searchsorted(old.rows, part.rows).clip(max=len(old.rows) - 1) if old else ordinals

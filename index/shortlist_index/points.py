@@ -38,8 +38,9 @@ class Points:
 
     @staticmethod
     def join(parts: Sequence["Points"]) -> "Points":
-        if len(parts) == 1:
-            return parts[0]
+        filled = [part for part in parts if len(part)]
+        if len(filled) <= 1:
+            return (filled or parts)[0]
         return Points(*map(torch.cat, zip(*(part.factors for part in parts), strict=True)))
 
 

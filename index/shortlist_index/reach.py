@@ -8,14 +8,18 @@ from functools import partial
 import numpy as np
 import torch
 
-from shortlist_index.arrays import Ints, spread
+from shortlist_index.arrays import Floats, Ints, positions_by_value, spread, tiles
 from shortlist_index.centres import Backend, Centres, origin_of
-from shortlist_index.gauges import Gauge
+from shortlist_index.device import CPU
+from shortlist_index.gauges import Gauge, TorchGauge
 from shortlist_index.points import Points
+from shortlist_index.routes import FIRST_STOPS, Routes
 from shortlist_index.shards import Part
 from shortlist_index.spaces import AnySpace
+from shortlist_index.threads import in_parallel
 
 _SETTLED_NUMBERS = 1 << 19
+ROUTED_CENTRES, ROUTED_ROWS = 1024, 20_000
 _FIRST_SPAN = 128
 _LONGEST_SPAN = 2048
 
@@ -23,14 +27,17 @@ _LONGEST_SPAN = 2048
 class Reach:
     """Arrays are by position in the part's rows. Picked rows have a bound of -1."""
 
-    def __init__(self, part: Part[AnySpace], backend: Backend) -> None:
+    def __init__(
+        self, part: Part[AnySpace], backend: Backend, landmarks: Points | None = None
+    ) -> None:
+        self._landmarks = landmarks if part.device == CPU else None
         self._part = part
         count = len(part.rows)
         self._sample = self._points(spread(np.arange(count), 127))
         self.centres = Centres(self._sample[:0], backend, origin_of(self._sample))
         self.bound = np.full(count, np.inf)
         self._met = np.zeros(count, np.int32)
-        """How many centres `bound` has taken into account."""
+        """How many of the first centres `bound` has taken into account."""
         self._exact = np.full(count, np.inf)
         self._settled = np.zeros(count, np.int32)
         """How many centres `_exact` has taken into account."""
@@ -61,32 +68,64 @@ class Reach:
 
     def lower(self, places: Ints, floor: float) -> None:
         """Has each row meet more centres, until its bound is below `floor` or all are met."""
-        places = places[self._met[places] < len(self.centres)]
+        count = len(self.centres)
+        places = places[self._met[places] < count]
         if not len(places) or floor <= 0:
             return
         gauge = self.centres.gauge_for(self._sample, floor)
+        behind = self._met[places] < count - max(count // 2, ROUTED_CENTRES)
+        if self._landmarks and isinstance(gauge, TorchGauge) and behind.sum() > ROUTED_ROWS:
+            self._lower_by_routes(gauge, Routes(gauge, self._landmarks), places[behind], floor)
+            places = places[~behind]
         places = places[np.argsort(self._met[places], kind="stable")]
 
         def lower(tile: slice) -> None:
-            self._lower_tile(gauge, places[tile], floor)
+            own = places[tile]
+            met = self._scan(gauge, own, int(self._met[own].min()), floor)
+            self._met[own] = np.maximum(self._met[own], met)
 
         self._part.each_tile(lower, len(places), self._part.source.width)
 
+    def _lower_by_routes(self, gauge: Gauge, routes: Routes, places: Ints, floor: float) -> None:
+        route, width = np.empty(len(places), np.uint8), self._part.source.width
+
+        def start(tile: slice) -> None:
+            rows = gauge.encode(self._points(places[tile]))
+            route[tile], least = routes.start(rows)
+            self._tighten(places[tile], least + gauge.error(rows.lengths, least))
+
+        def go_on(group: Ints) -> None:
+            whole = routes.whole(int(route[group[0]]))
+            for tile in tiles(len(group), width):
+                self._part.check()
+                own = places[group[tile]]
+                self._met[own[self._scan(whole, own, FIRST_STOPS, floor) == gauge.count]] = (
+                    gauge.count
+                )
+
+        self._part.each_tile(start, len(places), width)
+        if len(going := np.flatnonzero(self.bound[places] >= floor)):
+            in_parallel(go_on, [going[same] for same in positions_by_value(route[going])])
+
+    def _scan(self, gauge: Gauge, places: Ints, start: int, floor: float) -> Ints:
+        """Returns how far through the gauge's centres each row got."""
+        rows, size = gauge.encode(self._points(places)), _FIRST_SPAN
+        reached, going = np.full(len(places), start), np.arange(len(places))
+        while len(going) and start < gauge.count:
+            stop = reached[going] = min(gauge.count, start + size)
+            least = gauge.least(rows, slice(start, stop))
+            bound = self._tighten(places[going], least + gauge.error(rows.lengths, least))
+            kept = np.flatnonzero(bound >= floor)
+            going, rows = going[kept], rows[torch.from_numpy(kept)]
+            start, size = stop, min(2 * size, _LONGEST_SPAN)
+        return reached
+
+    def _tighten(self, places: Ints, found: torch.Tensor) -> Floats:
+        bound = self.bound[places] = np.minimum(self.bound[places], found.cpu().numpy())
+        return np.asarray(bound)
+
     def _least(self, places: Ints, start: int) -> torch.Tensor:
         return self.centres.least_distances(self._points(places), start)
-
-    def _lower_tile(self, gauge: Gauge, places: Ints, floor: float) -> None:
-        rows, size = gauge.encode(self._points(places)), _FIRST_SPAN
-        while len(places):
-            start = int(self._met[places].min())
-            stop = min(len(self.centres), start + size)
-            least = gauge.least(rows, slice(start, stop))
-            found = (least + gauge.error(rows.lengths, least)).cpu().numpy()
-            bound = self.bound[places] = np.minimum(self.bound[places], found)
-            met = self._met[places] = np.maximum(self._met[places], stop)
-            going = np.flatnonzero((bound >= floor) & (met < len(self.centres)))
-            places, rows = places[going], rows[torch.from_numpy(going)]
-            size = min(2 * size, _LONGEST_SPAN)
 
     def _points(self, places: Ints) -> Points:
         return self._part.source.points(self._part.rows[places], self._part.device)

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from shortlist_index.arrays import Floats, Ints, tiles
-from shortlist_index.centres import Backend, Centres
-from shortlist_index.device import each_tile
-from shortlist_index.points import Points
+from shortlist_index.arrays import Floats, Ints, spread, tiles
+from shortlist_index.centres import Centres, origin_of
+from shortlist_index.device import each_tile, true_places
+from shortlist_index.gauges import TorchGauge, at_most
+from shortlist_index.points import Points, distances
 from shortlist_index.spaces import AnySpace
 
-_SCAN_NUMBERS = 1 << 24
+_FIRST_STAGE_ROWS, _GROWTH, _LONGEST_STAGE_ROWS = 2048, 3, 1 << 19
+_MOST_PAIRS_PER_RESULT = 8
 _QUERY_TILE = 2048
 
 
@@ -22,6 +24,11 @@ class Found:
 
     rows: Ints
     distances: Floats
+
+    def pairs(self) -> tuple[Ints, Ints, Floats]:
+        """Query, row and distance."""
+        queries = np.repeat(np.arange(len(self.rows)), self.rows.shape[1])
+        return queries, self.rows.ravel(), self.distances.ravel()
 
     @staticmethod
     def nothing(queries: int) -> "Found":
@@ -41,19 +48,60 @@ class Found:
         return Found(np.vstack([p.rows for p in parts]), np.vstack([p.distances for p in parts]))
 
 
-def scan(
-    space: AnySpace,
-    rows: Ints,
-    queries: Points,
-    k: int,
-    backend: Backend,
-    check: Callable[[], None],
+def scan(space: AnySpace, rows: Ints, queries: Points, k: int, check: Callable[[], None]) -> Found:
+    """In growing stages. A later row counts only if it is nearer than a query's k-th so far."""
+    found = []
+    for tile in tiles(len(queries), 1, _QUERY_TILE):
+        seen, asking = max(_FIRST_STAGE_ROWS, k), queries[tile]
+        best = Found.merge([_by_centres(space, rows[:seen], asking, k, check)], k)
+        while seen < len(rows):
+            more = rows[seen : seen + min(_GROWTH * seen, _LONGEST_STAGE_ROWS)]
+            best, seen = _stage(space, more, asking, best, check), seen + len(more)
+        found.append(best)
+    return Found.stack(found)
+
+
+def _by_centres(
+    space: AnySpace, rows: Ints, queries: Points, k: int, check: Callable[[], None]
 ) -> Found:
-    best = Found.nothing(len(queries))
-    for tile in tiles(len(rows), space.width, _SCAN_NUMBERS):
-        centres = Centres(space.points(rows[tile], queries.device), backend)
-        best = Found.merge([best, among_centres(centres, rows[tile], queries, k, check)], k)
-    return best
+    if not len(rows):
+        return Found.nothing(len(queries))
+    return among_centres(Centres(space.points(rows, queries.device)), rows, queries, k, check)
+
+
+def _stage(
+    space: AnySpace, rows: Ints, queries: Points, best: Found, check: Callable[[], None]
+) -> Found:
+    device, k = queries.device, best.rows.shape[1]
+    limits, sample = (
+        torch.from_numpy(best.distances[:, -1]).to(device),
+        space.points(spread(rows, 127), device),
+    )
+    gauge = Centres(queries, origin=origin_of(sample)).gauge_for(sample, float(limits.median()))
+    assert isinstance(gauge, TorchGauge)
+
+    def nearer(tile: slice) -> tuple[Ints, Ints, Floats]:
+        check()
+        points = space.points(rows[tile], device)
+        encoded = gauge.encode(points)
+        bars = limits + gauge.error(encoded.lengths.max(), limits)
+        pairs = true_places(at_most(gauge.estimates(encoded, slice(len(queries))), bars))
+        if len(pairs) > _MOST_PAIRS_PER_RESULT * k * len(queries):  # masses of ties, or an outlier
+            return among_centres(Centres(points), rows[tile], queries, k, check).pairs()
+        row, query = pairs // len(queries), pairs % len(queries)
+        far = distances(points, row, queries, query)
+        kept = far < limits[query]
+        return (
+            query[kept].cpu().numpy(),
+            rows[tile][row[kept].cpu().numpy()],
+            far[kept].cpu().numpy(),
+        )
+
+    parts = each_tile(device, nearer, len(rows), max(space.width, len(queries) // 2))
+    query, row, far = map(np.concatenate, zip(best.pairs(), *parts, strict=True))
+    order = np.lexsort((row, far, query))
+    kept = order[np.searchsorted(query[order], np.arange(len(queries)))[:, None] + np.arange(k)]
+    return Found(row[kept], far[kept])
 
 
 def among_centres(

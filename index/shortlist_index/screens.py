@@ -4,23 +4,30 @@ A screen's error is measured on a sample of the rows, not bounded, which is what
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from shortlist_index.centres import Centres, origin_of
-from shortlist_index.device import has_fast_bfloat16, has_fast_int8, inner_products, smallest
+from shortlist_index.device import has_fast_bfloat16, has_fast_int8, smallest
 from shortlist_index.gauges import FOLD, TorchGauge, quick_min
 from shortlist_index.points import Points
 
 _MOST_GROUPS = 1024
-_MOST_BIAS_COLUMNS = 60
 _LEAST_DECIDED = 0.7
 
-Estimator = Callable[[Points], tuple[Tensor, Callable[[Tensor], Tensor], Tensor]]
-"""For some rows: a table that orders their centres, what turns its entries into distances, and
-each row's length from the origin (infinite if the row cannot be represented)."""
+
+class Estimator(Protocol):
+    def table(self, points: Points) -> tuple[Tensor, Tensor]:
+        """(rows, centres) of entries, and each row's length: infinite if it does not fit."""
+
+    def nearest(self, entries: Tensor) -> Tensor:
+        """Along the second axis."""
+
+    def least(self, entries: Tensor, lengths: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Each row's least float32 distances, ascending, and their places."""
 
 
 def pack(distances: Tensor, numbers: Tensor) -> Tensor:
@@ -56,38 +63,39 @@ class Screen:
 
     def _screen(self, points: Points) -> tuple[Tensor, Tensor]:
         """The nearest centres lie in the groups whose own nearest are nearest."""
-        table, as_distances, lengths = self._estimator(points)
-        fold = _fold(self._count, self._width)
+        estimator, width, fold = self._estimator, self._width, _fold(self._count, self._width)
+        table, lengths = estimator.table(points)
         table = table.view(len(points), fold, -1)
-        _, groups = _least(as_distances(quick_min(table, 1)), self._width)
+        _, groups = estimator.least(estimator.nearest(table), lengths, width)
         inside = table.gather(2, groups[:, None, :].expand(-1, fold, -1)).flatten(1)
-        distances, places = _least(as_distances(inside), self._width)
-        numbers = places // self._width * table.shape[2] + groups.gather(1, places % self._width)
+        distances, places = estimator.least(inside, lengths, width)
+        numbers = places // width * table.shape[2] + groups.gather(1, places % width)
         return pack(distances, numbers.clamp_(max=self._count - 1)), lengths
 
 
 def could_be_nearest(keys: Tensor, margins: Tensor, k: int) -> Tensor:
     """Which listed centres could be among a row's true k. If its last could, so could others."""
     listed = packed_distances(keys)
-    return listed <= listed[:, k - 1 : k] + margins[:, None]
+    return ~(listed > listed[:, k - 1 : k] + margins[:, None])
 
 
 def screens(centres: Centres, sample: Points, width: int) -> Iterator[Screen]:
     """From the fastest to the finest."""
-    points, origin = centres.points, origin_of(sample)
-    fold = _fold(len(points), min(width, len(points)))
+    points, origin, width = centres.points, origin_of(sample), min(width, len(centres))
+    fold = _fold(len(points), width)
     padded = -(-len(points) // fold) * fold
-    if has_fast_int8(points.device) and (estimator := _in_int8(points, sample, origin, padded)):
-        yield Screen(estimator, centres, sample, width)
+    if has_fast_int8(points.device) and fold > 1:
+        yield Screen(_InInt8(points, sample, origin, padded, width), centres, sample, width)
     for dtype in [torch.bfloat16] * has_fast_bfloat16(points.device) + [torch.float32]:
-        yield Screen(_in_floats(TorchGauge(points, origin, dtype), padded), centres, sample, width)
+        yield Screen(_InFloats(TorchGauge(points, origin, dtype), padded), centres, sample, width)
 
 
 def is_trusted(keys: Tensor, margins: Tensor, nearest: Tensor) -> bool:
     """Whether a sample's lists are mostly decided, and those hold the `nearest` without fail."""
-    decided = ~could_be_nearest(keys, margins, nearest.shape[1])[:, -1]
-    listed = (nearest[:, :, None] == packed_numbers(keys)[:, None, :]).any(2).all(1)
-    return bool(decided.float().mean() >= _LEAST_DECIDED and listed[decided].all())
+    possible = could_be_nearest(keys, margins, nearest.shape[1])
+    listed = (nearest[:, :, None] == packed_numbers(keys)[:, None, :]) & possible[:, None, :]
+    decided = ~possible[:, -1]
+    return bool(decided.float().mean() >= _LEAST_DECIDED and listed.any(2)[decided].all())
 
 
 def _fold(centres: int, width: int) -> int:
@@ -96,55 +104,70 @@ def _fold(centres: int, width: int) -> int:
     return min(max(4, -(-centres // _MOST_GROUPS), math.isqrt(centres // (2 * width))), FOLD)
 
 
-def _least(distances: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Each row's least float32 distances and their places, which ride in the lowest bits."""
-    mask = (1 << distances.shape[1].bit_length()) - 1
-    keys = distances.clamp_(min=0).view(torch.int32).bitwise_and_(~mask)
-    keys |= torch.arange(keys.shape[1], dtype=torch.int32, device=keys.device)
-    keys = smallest(keys, count)
-    return (keys & ~mask).view(torch.float32), (keys & mask).long()
+class _InFloats:
+    def __init__(self, gauge: TorchGauge, padded: int) -> None:
+        self._gauge = gauge
+        self._padded = padded
+
+    def table(self, points: Points) -> tuple[Tensor, Tensor]:
+        rows = self._gauge.encode(points)
+        return self._gauge.estimates(rows, slice(self._padded)), rows.lengths
+
+    def nearest(self, entries: Tensor) -> Tensor:
+        return quick_min(entries, 1)
+
+    def least(self, entries: Tensor, lengths: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Places ride in the lowest bits."""
+        mask = (1 << entries.shape[1].bit_length()) - 1
+        keys = entries.float().clamp_(min=0).view(torch.int32).bitwise_and_(~mask)
+        keys |= torch.arange(keys.shape[1], dtype=torch.int32, device=keys.device)
+        keys = smallest(keys, count)
+        return (keys & ~mask).view(torch.float32), (keys & mask).long()
 
 
-def _in_floats(gauge: TorchGauge, padded: int) -> Estimator:
-    def estimate(points: Points) -> tuple[Tensor, Callable[[Tensor], Tensor], Tensor]:
-        rows = gauge.encode(points)
-        return gauge.estimates(rows, slice(padded)), Tensor.float, rows.lengths
+class _InInt8:
+    """Entries are 2 x.c - |c|^2 - floor, or 0 if that is less, as the bits of bfloat16.
 
-    return estimate
+    The floor is just below any listed centre's value, which leaves those few bits for the rest.
+    """
 
+    def __init__(
+        self, centres: Points, sample: Points, origin: Tensor, padded: int, width: int
+    ) -> None:
+        vectors, rows = centres.vectors - origin, sample.vectors - origin
+        self._origin = origin
+        self._step = max(float(vectors.abs().max()), float(rows.abs().max()), 1e-30) / 127
+        vectors, rows = vectors / self._step, rows / self._step
+        squares = vectors.square().sum(1)
+        last = (2 * rows @ vectors.T - squares).topk(width).values[:, -1]
+        self._floor = float(last.min() - 0.1 * (last.max() - last.min()) - 1)
 
-def _in_int8(centres: Points, sample: Points, origin: Tensor, padded: int) -> Estimator | None:
-    """Entries are (|c|^2 / 2 - x.c) / step^2, less a constant. None if that does not fit int8."""
-    vectors = centres.vectors - origin
-    step = float(torch.cat([vectors, sample.vectors - origin]).abs().max()) / 127
-    if step < 1e-15:
-        return None
-    bias = (vectors / step).square().sum(1) / 2
-    middle = float(bias.max() + bias.min()) / 2
-    bias = (bias - middle).round()
-    # The bias rides along in columns that the rows meet with 127, and one that they meet with 1.
-    extra = 4 * math.ceil((float(bias.max()) / 127**2 + 1.5) / 4)
-    if extra > _MOST_BIAS_COLUMNS:
-        return None
-    coarse = (bias / 127).round()
-    shares = (coarse[:, None] + torch.arange(extra - 1)).div(extra - 1, rounding_mode="floor")
-    right = torch.cat([(vectors / -step).round(), shares, (bias - 127 * coarse)[:, None]], 1)
-    right = torch.cat([right, right.new_zeros(padded - len(right), right.shape[1])]).to(torch.int8)
-    meeting = torch.tensor([127] * (extra - 1) + [1], dtype=torch.int8)
+        # Each centre has a scale of its own, which is finer than the rows' common one.
+        scales = vectors.abs().amax(1).clamp_(min=1) / 127
+        more = padded - len(vectors)
+        weights = torch.nn.functional.pad((vectors / scales[:, None]).round_(), (0, 0, 0, more))
+        self._weights = torch.ops.onednn.qlinear_prepack(weights.to(torch.int8), None)
+        self._scales = torch.nn.functional.pad(2 * scales, (0, more), value=1)
+        self._bias = torch.nn.functional.pad(-squares - self._floor, (0, more), value=-1)
+        self._bias -= 128 * self._scales * weights.sum(1)  # rows are shifted to be unsigned
+        self._zeros = torch.zeros(padded, dtype=torch.int64)
 
-    def estimate(points: Points) -> tuple[Tensor, Callable[[Tensor], Tensor], Tensor]:
-        scaled = (points.vectors - origin).div_(step)
-        lengths = torch.linalg.vector_norm(scaled, dim=1) * step
-        clipped = (scaled.amax(1) > 127.5) | (scaled.amin(1) < -127.5)
-        left = torch.empty(len(points), right.shape[1], dtype=torch.int8)
-        left[:, :-extra], left[:, -extra:] = scaled.round_().clamp_(-127, 127), meeting
-        table = inner_products(left, right)
-        table[:, len(centres) :] = torch.iinfo(torch.int32).max
-        offsets = (lengths.square() + 2 * step**2 * middle)[:, None]
-        return (
-            table,
-            lambda entries: entries.float().mul_(2 * step**2).add_(offsets),
-            lengths.masked_fill(clipped, math.inf),
-        )
+    def table(self, points: Points) -> tuple[Tensor, Tensor]:
+        scaled = (points.vectors - self._origin).div_(self._step)
+        lengths = torch.linalg.vector_norm(scaled, dim=1) * self._step
+        lengths.masked_fill_((scaled.amax(1) > 127.5) | (scaled.amin(1) < -127.5), math.inf)
+        rows = scaled.add_(128.5).clamp_(0, 255).to(torch.int16).to(torch.uint8)
+        given = (rows, 1.0, 0, self._weights, self._scales, self._zeros, self._bias, 1.0, 0)
+        table = torch.ops.onednn.qlinear_pointwise(*given, torch.bfloat16, "relu", [], "")
+        return table.view(torch.int16), lengths
 
-    return estimate
+    def nearest(self, entries: Tensor) -> Tensor:
+        return entries.amax(1)
+
+    def least(self, entries: Tensor, lengths: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Places ride in the 16 bits that a float32 has more."""
+        places = torch.arange(entries.shape[1], dtype=torch.int32)
+        keys = smallest(torch.add(places, entries.clamp_(min=0).int(), alpha=-(1 << 16)), count)
+        values = (keys & ~0xFFFF).neg_().view(torch.float32).add_(self._floor)
+        distances = values.mul_(-(self._step**2)).add_(lengths.square()[:, None]).clamp_(min=0)
+        return distances, (keys & 0xFFFF).long()

@@ -20,7 +20,7 @@ Kind = Literal["sweep", "flat", "ivf"]
 FLAT_ROWS = 50_000
 """With more candidates than this in a shard, the index is IVF."""
 _STALE_SHARE = 0.2
-_CACHED_NUMBERS = 1 << 25
+_CACHED_NUMBERS = 1 << 24
 _building = threading.Lock()
 
 
@@ -38,7 +38,7 @@ def search(
 def _search(part: Part[Space], queries: Points, k: int, exact: bool) -> tuple[Found, Kind]:
     space, queries = part.source, queries.to(part.device)
     if space.probabilities:
-        return scan(space, part.rows, queries, k, "torch", part.check), "sweep"
+        return scan(space, part.rows, queries, k, part.check), "sweep"
     if exact or len(part.rows) <= FLAT_ROWS or not has_faiss():
         return _search_flat(part, part.rows, queries, k), "flat"
 
@@ -56,8 +56,8 @@ def _search(part: Part[Space], queries: Points, k: int, exact: bool) -> tuple[Fo
 
 def _search_flat(part: Part[Space], rows: Ints, queries: Points, k: int) -> Found:
     space = part.source
-    if not 0 < len(rows) * space.width <= _CACHED_NUMBERS:
-        return scan(space, rows, queries, k, "faiss", part.check)
+    if not (0 < len(rows) * space.width <= _CACHED_NUMBERS and has_faiss()):
+        return scan(space, rows, queries, k, part.check)
     # One entry for each space, so that changing filters cannot crowd out the other indexes.
     key, which = ("flat", space.key, part.span), xxhash.xxh3_128_digest(rows.tobytes())
     cached = part.cache.get(key)

@@ -7,6 +7,8 @@ from shortlist_index.arrays import largest
 from shortlist_index.centres import Centres, origin_of
 from shortlist_index.gauges import TorchGauge
 from shortlist_index.points import Points
+from shortlist_index.scan import scan
+from shortlist_index.spaces import HeldSpace
 from shortlist_server.store.runs import Runs
 from support import data, reference
 
@@ -44,6 +46,13 @@ def test_nearest_equals_brute_force(shape, count, k, seed, backend):
     assert (
         np.sort(found) == np.sort(reference.neighbours(x[count:], x[start:count], k)) + start
     ).all()
+
+
+@given(SHAPES, st.integers(1, 12_000), st.integers(1, 40), SEEDS)
+def test_a_staged_scan_equals_brute_force(shape, count, k, seed):
+    x = data.vectors(shape, count + 30, 20, seed)
+    found = scan(HeldSpace(points(x[30:])), np.arange(count), points(x[:30]), k, lambda: None)
+    assert (found.rows == reference.neighbours(x[:30], x[30:], k)).all()
 
 
 @given(st.lists(st.integers(0, 5)), st.integers(1, 9))

@@ -151,7 +151,7 @@ def test_further_picks_do_not_each_wait_for_the_gpu(tmp_path, strategy):
         pool = data.fill(service.create_pool("p"), x, p, range(50))
         torch.cuda.set_sync_debug_mode("warn")
         try:
-            few, many = waits(500), waits(2000)
+            few, many = waits(300), waits(1800)
         finally:
             torch.cuda.set_sync_debug_mode("default")
     assert many - few < 1500

@@ -33,7 +33,7 @@ MISTAKES = {
     r"holds struct": lambda p: p.add([9], None, {"nested": [{"a": 1}]}),
     r"limit is 1,048,576": lambda p: p.add([9], None, {"text": ["x" * 2_000_000]}),
     r"limit is 67,108,864": lambda p: p.add([9], None, {"text": ["x" * 70_000_000]}),
-    r"metadata fields is 301": lambda p: p.add([9], None, {str(n): [n] for n in range(300)}),
+    r"entries in metadata is 300": lambda p: p.add([9], None, {str(n): [n] for n in range(300)}),
     r"^push: 1 of 2 probability rows do not sum to 1 \(first: id 1, sum 4.2\). For logits": (
         lambda p: p.push([0, 1], "n", [[0.5, 0.5], [4, 0.2]])
     ),

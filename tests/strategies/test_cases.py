@@ -9,7 +9,7 @@ import pytest
 
 import shortlist
 from support import data
-from support.servers import eventually, server_process
+from support.servers import Served, eventually, server_process
 
 
 def test_badge_on_two_stacks_of_equal_rows(pool):
@@ -36,13 +36,16 @@ def test_cal_with_a_zero_probability_and_one_label(pool):
     assert batch.scores[1] == 0
 
 
-def test_badge_never_builds_its_gradients(served):
-    with shortlist.connect(served.address) as service:
+def test_badge_never_builds_its_gradients(tmp_path):
+    with (
+        Served(tmp_path / "data", "--device", "cpu") as served,
+        shortlist.connect(served.address) as service,
+    ):
         pool = service.create_pool("p")
         data.fill(pool, data.vectors("normal", 2000, 512), data.probabilities(2000, 1000))
         assert len(pool.select(500, "badge")) == 500
-    with open(f"/proc/{served.process.pid}/status") as status:
-        peak_kb = int(status.read().partition("VmHWM:")[2].split()[0])
+        with open(f"/proc/{served.process.pid}/status") as status:
+            peak_kb = int(status.read().partition("VmHWM:")[2].split()[0])
     assert peak_kb < 1.2e6
 
 

@@ -22,6 +22,12 @@ def test_equals_plain_greedy(any_pool, shape, backend):
 
 
 @pytest.mark.parametrize("shape", data.SHAPES)
+def test_many_centres_met_by_routes_give_the_same_picks(pool, shape):
+    x, labeled = data.vectors(shape, 40_000, 12), np.arange(0, 40_000, 30)
+    assert_plain_greedy(data.fill(pool, x, labeled=labeled).select(100, "k_center"), x, labeled)
+
+
+@pytest.mark.parametrize("shape", data.SHAPES)
 def test_with_no_labels_only_the_first_pick_is_random(pool, shape):
     x = data.vectors(shape, 12_000, 8)
     batch = data.fill(pool, x).select(600, "k_center", seed=1)

@@ -120,8 +120,9 @@ class Batches:
             " coalesce(labeled, 0), created_at, expires_at FROM batches"
             " LEFT JOIN streams ON streams.batch = id LEFT JOIN ("
             f"  SELECT batch, sum(state = {State.PENDING}) AS pending,"
-            f"  sum(state = {State.LABELED}) AS labeled FROM marks WHERE pool = ?1 GROUP BY batch"
-            " ) AS counts ON counts.batch = id WHERE pool = ?1 ORDER BY id",
+            f"  sum(state = {State.LABELED}) AS labeled FROM marks WHERE pool = ? GROUP BY batch"
+            " ) AS counts ON counts.batch = id WHERE pool = ? ORDER BY id",
+            self._pool,
             self._pool,
         )
         return [BatchSummary(name, Report(**json.loads(r)), *rest) for name, r, *rest in rows]

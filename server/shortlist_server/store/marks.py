@@ -176,8 +176,8 @@ class Marks:
         self._ledger.run("UPDATE pools SET labeled_at = ? WHERE id = ?", time.time(), self._pool)
 
     def _give_back(self, labels: int) -> None:
-        sql = "UPDATE pools SET spent = spent - ?1, refunded = refunded + ?1 WHERE id = ?2"
-        self._ledger.run(sql, labels, self._pool)
+        sql = "UPDATE pools SET spent = spent - ?, refunded = refunded + ? WHERE id = ?"
+        self._ledger.run(sql, labels, labels, self._pool)
 
     def _set(self, rows: Ints, state: State, **fields: Any) -> None:
         fields = {"state": int(state), "expires_at": None, **fields}

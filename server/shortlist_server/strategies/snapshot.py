@@ -138,8 +138,8 @@ class Snapshot:
 
     def covered_points(self, space: Space, what: str = "embeddings") -> Points:
         """The labeled and the pending samples, which a new batch should not resemble."""
-        labeled = self.compute.take(space, self.labeled_with(what, space))
-        return Points.join([labeled, self.pending_points(space)])
+        rows = np.concatenate([self.labeled_with(what, space), self.pending_with(space)])
+        return self.compute.take(space, rows)
 
     @property
     def has_embeddings(self) -> bool:
