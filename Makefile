@@ -3,12 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CORPORA ?= build/corpora
 PROTO := proto/shortlist/v1/shortlist.proto
-# The tests that every device and every kind of shard must pass.
+# The tests that every device must pass, and those that shards on Ray must.
 ARITHMETIC := tests/strategies tests/index $(addprefix tests/service/test_,search.py curation.py insights.py)
+ON_RAY := $(addprefix tests/,strategies/test_conformance.py service/test_search.py service/test_curation.py)
 # The peers run at their best without these variables.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: demo test lint test-system test-soak test-gpu bench bench-curation bench-labels proto
+.PHONY: demo test lint test-system test-soak test-gpu test-ray bench bench-ray bench-curation bench-labels proto
 
 demo: $(VENV)/installed
 	$(BIN)/shortlist demo
@@ -30,6 +31,15 @@ test-system: $(VENV)/installed-test
 # 200 kills, then 32 clients for five minutes.
 test-soak: $(VENV)/installed-test
 	$(BIN)/pytest -s -m soak
+
+ISOLATED := tests/support/isolated
+
+# Those on three shards in the tests' own process would run no differently.
+test-ray: $(VENV)/installed-ray
+	$(ISOLATED) $(BIN)/pytest --ray -k 'not three' $(ON_RAY) tests/ray
+
+bench-ray: $(VENV)/installed-ray $(CORPORA)/text1m.npz
+	PYTHONPATH=tests $(ISOLATED) $(BENCH) bench/sharding.py $(CORPORA)
 
 # These two use the packages of $(PYTHON) as they are, so they need no network, and no FAISS.
 AS_INSTALLED := PYTHONPATH=$(CURDIR)/client:$(CURDIR)/index:$(CURDIR)/server:$$PYTHONPATH $(PYTHON)
@@ -74,4 +84,8 @@ $(VENV)/installed-test: $(VENV)/installed
 
 $(VENV)/installed-bench: $(VENV)/installed-test
 	$(BIN)/pip install -q -c constraints.txt modAL-python semhash
+	touch $@
+
+$(VENV)/installed-ray: $(VENV)/installed-test
+	$(BIN)/pip install -q -c constraints.txt -e '.[ray]'
 	touch $@

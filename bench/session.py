@@ -20,9 +20,9 @@ ALIASES = ("committee_kl", "label_dispersion")
 
 
 class Session:
-    def __init__(self, service: shortlist.Service, folder: Path, w: Workload) -> None:
+    def __init__(self, service: shortlist.Service, folder: Path, w: Workload, pid: int) -> None:
         self.service, self.folder, self.w, self.ids = service, folder, w, w.ids
-        self.pool, self.pid = service.create_pool("bench"), server_pid()
+        self.pool, self.pid = service.create_pool("bench"), pid
         listed = service.strategies()
         self.strategies = [name for name in listed if name not in ALIASES]
         self.committees = {name for name in listed if "committee" in str(listed[name].needs)}
@@ -83,7 +83,7 @@ def session(w: Workload, filled: bool = True, **variables: str) -> Iterator[Sess
         tempfile.TemporaryDirectory() as folder,
         shortlist.open(Path(folder) / "data") as service,
     ):
-        own = Session(service, Path(folder), w)
+        own = Session(service, Path(folder), w, server_pid())
         if filled:
             own.add()
             own.label()

@@ -21,6 +21,8 @@ RUN pip uninstall -y faiss-cpu && pip install faiss-gpu==1.15.1
 
 FROM python:3.11-slim AS runtime
 RUN useradd --uid 10001 --create-home shortlist && install -d -o shortlist -m 700 /data
+# KubeRay starts `ray` from a login shell, which resets PATH.
+RUN ln -s /opt/shortlist/bin/ray /usr/local/bin/ray
 ENV PATH=/opt/shortlist/bin:$PATH
 ENV SHORTLIST_DATA=/data/shortlist SHORTLIST_HOST=0.0.0.0 SHORTLIST_METRICS_PORT=9090
 USER 10001

@@ -5,7 +5,8 @@ from hypothesis import settings
 
 import shortlist
 from shortlist_index.faiss_build import has_faiss
-from support.servers import Served, sharded_service
+from support.ray_cluster import ray_cluster, served_on
+from support.servers import Served, service_in_process, sharded_service
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -13,7 +14,13 @@ settings.load_profile("quick")
 _numbers = itertools.count()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--ray", action="store_true", help="run the server's shards on a Ray cluster")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("ray") and not item.config.getoption("ray"):
+        pytest.skip("needs `make test-ray`")
     if item.get_closest_marker("faiss") and not has_faiss():
         pytest.skip("FAISS is not installed")
 
@@ -24,9 +31,25 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def service(folder):
-    """The embedded server, as users get it."""
-    with shortlist.open(folder) as opened:
+def cluster():
+    with ray_cluster(3) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def on_ray(cluster, tmp_path_factory):
+    with served_on(cluster, tmp_path_factory.mktemp("ray") / "data") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def service(folder, request):
+    """The embedded server, as users get it; with --ray, a server whose shards are there."""
+    if request.config.getoption("ray"):
+        opened = shortlist.connect(request.getfixturevalue("on_ray").address)
+    else:
+        opened = shortlist.open(folder)
+    with opened:
         yield opened
 
 
@@ -66,6 +89,13 @@ def any_pool(request):
 @pytest.fixture
 def pool(new_pool):
     return new_pool()
+
+
+@pytest.fixture
+def local_pool(tmp_path):
+    """On one shard in this process, whatever `service` is."""
+    with service_in_process(tmp_path) as local:
+        yield local.create_pool("local")
 
 
 @pytest.fixture

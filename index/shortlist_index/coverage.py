@@ -85,6 +85,9 @@ class _Coverage:
         self.noise = _NOISE * float(self._weights.min())
 
         self._room = max(1, min(len(population) // 8, _KEPT_ENTRIES // len(candidates)))
+        # One allocation: thousands of small ones, between the tiles, would pin the whole heap.
+        self._targets = np.empty((len(candidates), self._room), np.int32)
+        self._values = np.empty((len(candidates), self._room), np.float32)
         self._lists: dict[int, tuple[NDArray[np.int32], NDArray[np.float32]]] = {}
         self._listed = np.zeros(len(candidates), bool)
 
@@ -142,6 +145,8 @@ class _Coverage:
         few = counts <= self._room
         ends = np.cumsum(counts[few]).tolist()
         for place, start, stop in zip(places[few].tolist(), [0, *ends], ends, strict=False):
-            self._lists[place] = targets[start:stop], values[start:stop]
+            own = self._targets[place, : stop - start], self._values[place, : stop - start]
+            own[0][:], own[1][:] = targets[start:stop], values[start:stop]
+            self._lists[place] = own
         self._listed[places[few]] = True
         return (excess @ weights).cpu().numpy()

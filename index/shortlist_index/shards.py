@@ -38,12 +38,16 @@ class Stopped(Exception):
     """The job's caller no longer wants its result."""
 
 
+class ShardLost(Exception):
+    """A shard has lost a job's state. It is back, so the job can start again."""
+
+
 class Check(Protocol):
     def __call__(self, coming_bytes: int = 0) -> None:
         """Raises if the job must end: nobody wants it, or the memory is not there."""
 
 
-def _carry_on(coming_bytes: int = 0) -> None:
+def carry_on(coming_bytes: int = 0) -> None:
     """The `Check` of a job that nothing watches."""
 
 
@@ -170,7 +174,7 @@ class Compute:
     device: torch.device
     ordinals: int = 0
     """How many there are to share out."""
-    check: Check = _carry_on
+    check: Check = carry_on
     report: Callable[[float], None] = lambda done: None
     """Takes the share of the call's work that is done."""
 
@@ -183,7 +187,9 @@ class Compute:
         """`rows` ascend."""
         number = next(_job_numbers)
         with ExitStack() as opened:
-            for shard, span in zip(self.shards, self._spans(), strict=True):
+            for shard, span in zip(
+                self.shards, spans(self.ordinals, len(self.shards)), strict=True
+            ):
                 first, last = np.searchsorted(rows, [span.start, span.stop])
                 shard.open(number, rows[first:last], source, span, self.check)
                 opened.callback(shard.close, number)
@@ -204,12 +210,13 @@ class Compute:
         with self.job(rows, source) as job:
             return torch.cat([part.to(self.device) for part in job.sweep(_apply, function)])
 
-    def _spans(self) -> list[range]:
-        # Rounded up to four significant bits, so that shards keep their indexes as a pool grows.
-        share = -(-self.ordinals // len(self.shards))
-        unit = 1 << max(0, share.bit_length() - 4)
-        starts = [-(-share // unit) * unit * shard for shard in range(len(self.shards))]
-        return [range(*ends) for ends in itertools.pairwise([*starts, _NO_END])]
+
+def spans(ordinals: int, shards: int) -> list[range]:
+    # Rounded up to four significant bits, so that shards keep their rows as a pool grows.
+    share = -(-ordinals // shards)
+    unit = 1 << max(0, share.bit_length() - 4)
+    starts = [-(-share // unit) * unit * shard for shard in range(shards)]
+    return [range(*ends) for ends in itertools.pairwise([*starts, _NO_END])]
 
 
 @dataclass(frozen=True)

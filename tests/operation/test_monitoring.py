@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
-from prometheus_client.parser import text_string_to_metric_families
 
 import shortlist
 from shortlist.v1 import shortlist_pb2 as pb
@@ -21,16 +19,6 @@ from support import data
 from support.servers import Served, channel_to, eventually
 
 SETTINGS = [setting.name for setting in dataclasses.fields(Settings) if setting.metadata]
-
-
-def metrics(server):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    page = opener.open(f"http://127.0.0.1:{server.banner.split()[-1]}/metrics").read().decode()
-    return {
-        (sample.name, *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(page)
-        for sample in family.samples
-    }
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -68,8 +56,8 @@ def test_metrics_log_and_reflection(tmp_path):
             )
         assert dict(failure.value.trailing_metadata())["x-request-id"] == "trace-17"
 
-        eventually(lambda: ("shortlist_calls_total", "GetPool", "NOT_FOUND") in metrics(server))
-        assert metrics(server).items() >= {
+        eventually(lambda: ("shortlist_calls_total", "GetPool", "NOT_FOUND") in server.metrics())
+        assert server.metrics().items() >= {
             (("shortlist_calls_total", "Select", "OK"), 1),
             (("shortlist_call_seconds_count", "Select"), 1),
             (("shortlist_jobs",), 0),
@@ -79,7 +67,7 @@ def test_metrics_log_and_reflection(tmp_path):
             (("shortlist_pool_bytes", name), pool.status().bytes),
         }
         documented = (Path(__file__).parents[2] / "docs/operations.md").read_text()
-        for metric, *_ in metrics(server):
+        for metric, *_ in server.metrics():
             if metric.startswith("shortlist") and not metric.endswith("_created"):
                 assert re.sub("_(bucket|count|sum)$", "", metric) in documented
 
@@ -104,7 +92,7 @@ def test_sigterm_lets_a_selection_finish_or_charges_nothing(tmp_path, grace):
         selecting = job.submit(pool.select, 15_000 if grace else 90_000, "k_center")
         watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
         assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
-        eventually(lambda: metrics(server)["shortlist_jobs_running",])
+        eventually(lambda: server.metrics()["shortlist_jobs_running",])
         server.process.terminate()
         if grace:
             assert next(watch).status == health_pb2.HealthCheckResponse.NOT_SERVING

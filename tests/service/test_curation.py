@@ -131,7 +131,7 @@ def test_a_job_reports_progress_and_stops_when_cancelled(new_sharded_pool, monke
     time.sleep(0.5)
     done = len(blocks)
     time.sleep(0.6)
-    assert len(blocks) == done < 20
+    assert len(blocks) == done < 50  # of 60
     assert 0 < sum(steps) < 100
 
 

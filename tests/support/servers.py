@@ -1,20 +1,22 @@
 import json
 import os
-import pickle
 import re
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import grpc
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 import shortlist
 from shortlist_index.device import CPU, choose_device, prepare_gpu
 from shortlist_index.shards import LocalShard
+from shortlist_server.cluster.packing import pack, unpack
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.engine import Engine
 from shortlist_server.pools.memory import Memory
@@ -31,7 +33,9 @@ SHORTLIST = [sys.executable, "-m", "shortlist"]
 
 
 def copied(value):
-    return pickle.loads(pickle.dumps(value))
+    """As on Ray, tensors arrive on the CPU."""
+    packed, segments = pack(value, range(1 << 62))
+    return unpack(packed, segments.__getitem__)
 
 
 class PicklingShard(LocalShard):
@@ -104,6 +108,15 @@ class Served:
     def kill(self):
         self.process.kill()
         self.process.communicate()
+
+    def metrics(self):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        page = opener.open(f"http://127.0.0.1:{self.banner.split()[-1]}/metrics").read().decode()
+        return {
+            (sample.name, *sample.labels.values()): sample.value
+            for family in text_string_to_metric_families(page)
+            for sample in family.samples
+        }
 
     def logged(self):
         lines = self.log.read_text().splitlines()

@@ -64,6 +64,23 @@ def test_kustomize_builds_manifests_that_fit_the_server(tmp_path):
     assert f"USER {pod['securityContext']['runAsUser']}" in DOCKERFILE
 
 
+def test_the_kuberay_example_fits_the_server_and_keeps_ray_quiet():
+    cluster = next(yaml.safe_load_all((ROOT / "deploy/kuberay/raycluster.yaml").read_text()))[
+        "spec"
+    ]
+    head, server = cluster["headGroupSpec"]["template"]["spec"]["containers"]
+    (group,) = cluster["workerGroupSpecs"]
+    (worker,) = group["template"]["spec"]["containers"]
+    for container in (head, worker, server):
+        variables = {own["name"]: own.get("value", "a" * 32) for own in container["env"]}
+        assert (variables["RAY_AUTH_MODE"], variables["RAY_USAGE_STATS_ENABLED"]) == ("token", "0")
+    assert "/home/shortlist/ray_bootstrap_config.yaml" in str(head["volumeMounts"])
+    tokens = {"SHORTLIST_TOKENS_FILE": "", "SHORTLIST_TOKEN": "a" * 32}
+    settings = parse_settings([], IMAGE_VARIABLES | variables | tokens)
+    assert settings.ray_shards == group["replicas"]
+    assert settings.ray_cpus == int(worker["resources"]["limits"]["cpu"])
+
+
 def test_the_images_commands_install_a_server_that_starts(tmp_path):
     stage = DOCKERFILE.partition("AS installed\n")[2].partition("\nFROM")[0]
     stage = stage.replace("/src", f"{tmp_path}/src").replace("/opt/", f"{tmp_path}/")

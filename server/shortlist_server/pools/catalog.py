@@ -19,12 +19,13 @@ class Catalog:
     def __init__(self, folder: Path, disk_reserve: int = 0) -> None:
         self.ledger = Ledger(folder, disk_reserve)
         migrate(self.ledger)
+        self.changed = threading.Event()
+        """Set whenever the segments of some pool change."""
         self._compactor = Compactor()
         self._lock = threading.RLock()
         self._allowed: frozenset[str] | None = None
         self._pools = {
-            record.name: Pool(self.ledger, record, self._compactor.schedule)
-            for record in manifest.read_pools(self.ledger)
+            record.name: self._pool(record) for record in manifest.read_pools(self.ledger)
         }
 
     def within(self, names: frozenset[str] | None) -> "Catalog":
@@ -51,7 +52,7 @@ class Catalog:
             if name not in self._pools:
                 with self.ledger.transaction():
                     record = manifest.create_pool(self.ledger, name, metric, task, budget)
-                self._pools[name] = Pool(self.ledger, record, self._compactor.schedule)
+                self._pools[name] = self._pool(record)
             pool = self._pools[name]
         if (pool.record.metric, pool.record.task) != (metric, task):
             raise Conflict(
@@ -86,6 +87,9 @@ class Catalog:
                 self.get(name).destroy(key)
                 del self._pools[name]
         self._compactor.schedule_task(self.ledger.shrink)
+
+    def _pool(self, record: manifest.PoolRecord) -> Pool:
+        return Pool(self.ledger, record, self._compactor.schedule, self.changed)
 
     def _allows(self, name: str) -> bool:
         return self._allowed is None or name in self._allowed

@@ -35,7 +35,11 @@ class Status:
 
 class Pool:
     def __init__(
-        self, ledger: Ledger, record: PoolRecord, tidy: Callable[["Pool", bool], None]
+        self,
+        ledger: Ledger,
+        record: PoolRecord,
+        tidy: Callable[["Pool", bool], None],
+        changed: threading.Event,
     ) -> None:
         self.ledger = ledger
         self.record = record
@@ -46,6 +50,7 @@ class Pool:
         """Held from looking up an add's ids until they have ordinals."""
         self.selections = Turns()
         self._tidy = tidy
+        self._changed = changed
         self._lock = threading.RLock()
         self._contents: Contents | None = None
         self._deleted = False
@@ -80,6 +85,8 @@ class Pool:
 
     def replace(self, contents: Contents) -> None:
         """Call while `locked`, once the ledger has committed."""
+        if self._contents and contents.stacks() != self._contents.stacks():
+            self._changed.set()
         self._contents = contents
 
     def new_segment(self) -> SegmentWriter:
@@ -128,6 +135,7 @@ class Pool:
                 self.manifest.delete_pool()
                 self.ledger.remember(request_key, 0)
             self._deleted, self._contents = True, None
+        self._changed.set()
         for stack in stacks:
             stack.retire()
 

@@ -38,15 +38,10 @@ _log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
+    calls, handlers, devices = _calls(settings)
     ending = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in (signal.SIGTERM, signal.SIGINT):  # after Ray, which sets handlers of its own
         signal.signal(number, lambda *_: ending.set())
-    engine = _engine(settings)
-    catalog = Catalog(settings.data, settings.disk_reserve)
-    handlers = Handlers(
-        catalog, engine, Uploads(settings.max_uploads, settings.upload_idle_seconds)
-    )
-    calls = Calls(handlers, settings.max_jobs)
 
     short = len(tempfile.gettempdir().encode()) <= _LONGEST_SOCKET_DIRECTORY
     with tempfile.TemporaryDirectory(prefix="shortlist-", dir=None if short else "/tmp") as sockets:
@@ -55,7 +50,7 @@ def serve(settings: Settings) -> None:
         servers[0].grpc.add_insecure_port(f"unix:{sockets}/{lifeline.RPC_SOCKET}")
         if not settings.embedded:
             servers.append(Server(calls, settings.tokens))
-            where = f"on {_bind(servers[1].grpc, settings)} ({engine.device})"
+            where = f"on {_bind(servers[1].grpc, settings)} ({devices})"
             if settings.metrics_port is not None:
                 page = partial(generate_latest, calls.metrics.registry)
                 where += f", metrics on port {serve_metrics(settings, page, ending)}"
@@ -81,7 +76,7 @@ def serve(settings: Settings) -> None:
         for stopped in [server.stop(settings.grace_seconds) for server in servers]:
             stopped()
         handlers.uploads.drop_all()
-        catalog.close(deadline - time.monotonic())
+        handlers.catalog.close(deadline - time.monotonic())
 
 
 def _tidy_until(ending: threading.Event, handlers: Handlers, period: float) -> None:
@@ -96,12 +91,28 @@ def _tidy_until(ending: threading.Event, handlers: Handlers, period: float) -> N
                 _log.exception("could not tidy up")
 
 
-def _engine(settings: Settings) -> Engine:
-    device = choose_device(settings.device)
-    if device != CPU:
-        prepare_gpu(device, settings.gpu_memory)
+def _calls(settings: Settings) -> tuple[Calls, Handlers, str]:
+    """Also says where the arithmetic runs."""
+    catalog = Catalog(settings.data, settings.disk_reserve)
     memory = Memory(settings.memory or memory_quota(), return_free_memory)
-    return Engine([LocalShard(device, memory.limit)], device, memory)
+    uploads = Uploads(settings.max_uploads, settings.upload_idle_seconds)
+    if settings.ray:
+        from shortlist_server.cluster.joining import Cluster
+
+        cluster = Cluster(settings)
+        cluster.follow(catalog)
+        engine, counters = Engine(cluster.shards, CPU, memory), vars(cluster.traffic)
+        where = f"shards on Ray: {', '.join(cluster.devices)}"
+    else:
+        if (device := choose_device(settings.device)) != CPU:
+            prepare_gpu(device, settings.gpu_memory)
+        engine, counters = Engine([LocalShard(device, memory.limit)], device, memory), {}
+        where = str(device)
+    handlers = Handlers(catalog, engine, uploads)
+    calls = Calls(handlers, settings.max_jobs)
+    for counter in counters.values():
+        calls.metrics.registry.register(counter)
+    return calls, handlers, where
 
 
 def _bind(server: grpc.Server, settings: Settings) -> str:

@@ -61,6 +61,13 @@ class Settings:
     log_level: str = _setting(
         _one_of("info", "warning", "error"), "info", "info, warning or error", True
     )
+    ray: str | None = _setting(str, None, "put the shards on the Ray cluster at this address", True)
+    ray_shards: int | None = _setting(_whole(1, 4096), None, "default: one for each node", True)
+    ray_cpus: int | None = _setting(_whole(1, 4096), None, "for each; default: its node's", True)
+    ray_folder: Path | None = _setting(Path, None, "where nodes can read the data folder", True)
+    ray_wait_seconds: int = _setting(
+        _whole(1, 1 << 30), 120, "for a shard to start or return", True
+    )
     device: str = _setting(_one_of("auto", "cpu", "cuda"), "auto", "auto, cpu or cuda")
     gpu_memory: int | None = _setting(
         size, None, "for rows kept there; default: half of what is free"
@@ -111,6 +118,8 @@ def parse_settings(arguments: Sequence[str], environment: Mapping[str, str]) -> 
             f"anyone could reach {settings.host}, so it needs tokens of {_SHORTEST_TOKEN} or more "
             "characters. Pass --tokens-file, or set SHORTLIST_TOKEN to a long secret."
         )
+    if settings.ray == "local":  # Ray would start one, which probes cloud addresses
+        raise InvalidInput("--ray takes the address of an existing cluster, or auto.")
     tls = settings.tls_cert, settings.tls_key
     if any([*tls, settings.tls_client_ca]) and not all(tls):
         raise InvalidInput("TLS needs both --tls-cert and --tls-key.")

@@ -9,10 +9,11 @@ from functools import partial
 from threading import Event
 from typing import Any
 
-from shortlist.errors import InvalidInput
+from shortlist.errors import InvalidInput, ServerError
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_column
 from shortlist_index.device import is_out_of_gpu_memory
+from shortlist_index.shards import ShardLost
 from shortlist_server.pools import (
     audit,
     checks,
@@ -37,6 +38,7 @@ from shortlist_server.strategies import STRATEGIES
 
 Tables = Iterator[pb.Table]
 
+_ATTEMPTS = 4
 _REPORT_SECONDS = 0.25
 _log = logging.getLogger(__name__)
 
@@ -56,21 +58,28 @@ class Handlers:
         return limited
 
     def streamed(self, method: str, request: Any, stop: Event) -> Iterator[Any]:
-        """A job's pages follow its arithmetic, so one that overfills the GPU can start again."""
-        try:
-            yield from getattr(self, method)(request, stop)
-            return
-        except RuntimeError as error:
-            if not is_out_of_gpu_memory(error):
-                raise
-            traceback.clear_frames(error.__traceback__)  # they hold its tensors
-        fallback = copy.copy(self)
-        fallback.engine = self.engine.on_cpu()
-        _log.warning(fallback.engine.notes[0], extra={"facts": {"method": method}})
-        for page in getattr(fallback, method)(request, stop):
-            if isinstance(page, pb.Table) and page.fields:
-                page.facts["note"] = fallback.engine.notes[0]
-            yield page
+        """A job's results and its charge follow its arithmetic, so that can start again."""
+        handlers = self
+        for _ in range(_ATTEMPTS):
+            try:
+                for page in getattr(handlers, method)(request, stop):
+                    if handlers.engine.notes and isinstance(page, pb.Table) and page.fields:
+                        page.facts["note"] = "; ".join(handlers.engine.notes)
+                    yield page
+                return
+            except ShardLost:
+                _log.warning(
+                    "a shard was lost, so a job starts again", extra={"facts": {"method": method}}
+                )
+                continue
+            except RuntimeError as error:
+                if handlers is not self or not is_out_of_gpu_memory(error):
+                    raise
+                traceback.clear_frames(error.__traceback__)  # they hold its tensors
+            handlers = copy.copy(self)
+            handlers.engine = self.engine.on_cpu()
+            _log.warning(handlers.engine.notes[0], extra={"facts": {"method": method}})
+        raise ServerError(f"shards were lost in each of {_ATTEMPTS} attempts. Check their nodes.")
 
     def tidy(self) -> None:
         self.uploads.drop_idle()

@@ -45,10 +45,6 @@ class Segment:
         self._removal: weakref.finalize[Any, Any] | None = None
         self._windows: dict[str, tuple[NDArray[Any], Ints]] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        self.require_sound()
-        return Segment, (self.path, self.runs, self.checksum, True)
-
     def retire(self) -> None:
         """Deletes the file once no snapshot uses it."""
         self.keep()

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Ints, Mask
-from shortlist_server.store.segments import Segment, SegmentWriter, is_matrix
+from shortlist_index.arrays import Ints, Mask, tiles
+from shortlist_server.store.segments import Columns, Segment, SegmentWriter, is_matrix
 
-_REWRITE_BYTES = 4 << 20
+_CHUNK_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,17 @@ class Stack:
         for segment in self.segments:
             segment.retire()
 
-    def rewrite(self, writer: SegmentWriter, names: Iterable[str], ordinals: Ints) -> Segment:
-        """A new segment with the current values of these columns, for ascending `ordinals`."""
+    def chunks(self, names: Iterable[str], ordinals: Ints) -> Iterator[Columns]:
+        """The current values of these columns, for ascending `ordinals`."""
         row_bytes = max(segment.bytes // segment.rows for segment in self.segments)
-        step = max(1, _REWRITE_BYTES // row_bytes)
         columns = [self.columns[name] for name in names]
+        for rows in (ordinals[tile] for tile in tiles(len(ordinals), row_bytes, _CHUNK_BYTES)):
+            yield {c.name: c.take(rows) if is_matrix(c.type) else c.read(rows) for c in columns}
+
+    def rewrite(self, writer: SegmentWriter, names: Iterable[str], ordinals: Ints) -> Segment:
         try:
-            for start in range(0, len(ordinals), step):
-                rows = ordinals[start : start + step]
-                writer.append(
-                    {c.name: c.take(rows) if is_matrix(c.type) else c.read(rows) for c in columns}
-                )
+            for chunk in self.chunks(names, ordinals):
+                writer.append(chunk)
             return writer.finish(ordinals)
         finally:
             writer.discard()
@@ -66,6 +66,13 @@ class Column:
 
     name: str
     segments: tuple[Segment, ...]
+
+    @staticmethod
+    def of_type(name: str, segments: tuple[Segment, ...], kind: pa.DataType) -> "Column":
+        """Part of a column, perhaps empty, with the type of the whole."""
+        column = Column(name, segments)
+        vars(column)["type"] = kind
+        return column
 
     @cached_property
     def type(self) -> pa.DataType:

@@ -7,11 +7,15 @@ highest entropy. That rule for joining the two criteria is ours.
 Cost: that of `entropy`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from shortlist_index.ranking import Ranked, Scorer, below, top
+from shortlist_index.arrays import Ints, Mask
+from shortlist_index.ranking import Ranked, Scorer, stored_score, top
+from shortlist_index.spaces import Matrix, Probabilities
 from shortlist_server.strategies.base import strategy
 from shortlist_server.strategies.needs import PROBABILITIES, PushedScore
 from shortlist_server.strategies.snapshot import Need, Snapshot
@@ -30,8 +34,32 @@ class Options:
 def mal(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
     """The highest entropy among the samples that a discriminator takes for unlabeled."""
     compute, rows = snapshot.compute, snapshot.candidates
-    unlike = below(compute, PushedScore(options.score).find(snapshot), rows, 0.5)[0]
-    if len(unlike) < size:
-        lowest = PushedScore(options.score, largest=False).find(snapshot)
-        unlike = np.sort(top(compute, lowest, rows, size)[0])
-    return top(compute, Scorer(entropy_score, snapshot.probabilities), unlike, size)
+    pushed = PushedScore(options.score)
+    source = _Judged(pushed.matrix(snapshot), snapshot.probabilities)
+    picks, entropies = top(compute, Scorer(_entropy_if_unlike, source), rows, size)
+    if entropies[-1] >= 0:
+        return picks, entropies
+    lowest = top(compute, replace(pushed, largest=False).find(snapshot), rows, size)[0]
+    return top(compute, Scorer(entropy_score, snapshot.probabilities), np.sort(lowest), size)
+
+
+@dataclass(frozen=True)
+class _Judged:
+    scores: Matrix
+    probabilities: Probabilities
+
+    @property
+    def width(self) -> int:
+        return self.probabilities.width
+
+    @property
+    def key(self) -> object:
+        return self.scores.key, self.probabilities.key
+
+    def has(self, rows: Ints) -> Mask:
+        return self.scores.has(rows) & self.probabilities.has(rows)
+
+
+def _entropy_if_unlike(source: _Judged, rows: Ints, device: torch.device) -> Tensor:
+    alike = stored_score(source.scores, rows, device).to(device) >= 0.5
+    return entropy_score(source.probabilities, rows, device).clamp_(min=0).masked_fill_(alike, -1)
