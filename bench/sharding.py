@@ -1,4 +1,4 @@
-"""`make bench-ray`: shards on Ray beside one process on the same cores, and what crosses to them."""
+"""`make bench-ray`: shards on Ray beside one process on the same cores, and their traffic."""
 
 import sys
 import tempfile

@@ -8,9 +8,10 @@ from typing import Literal
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
-from shortlist_index.arrays import places_within, spread
+from shortlist_index.arrays import Ints, places_within, spread
 from shortlist_index.device import each_tile, has_fast_bfloat16
 from shortlist_index.faiss_build import has_faiss
 from shortlist_index.flat import FaissGauge
@@ -58,7 +59,8 @@ class Centres:
         self._gauges: dict[int, Gauge] = {}
         self._building = threading.Lock()
         self._first_useful = 0
-        self._copies: dict[int, Tensor] = {}
+        self._backend = backend
+        self._distinct: dict[tuple[int, int], tuple[Centres, Tensor] | None] = {}
 
     def __len__(self) -> int:
         return len(self.points)
@@ -66,7 +68,7 @@ class Centres:
     def extend(self, points: Points) -> None:
         if len(points):
             self.points = Points.join([self.points, points])
-            self._copies.clear()
+            self._distinct = {}
             for gauge in self._gauges.values():
                 gauge.extend(points)
 
@@ -116,14 +118,13 @@ class Centres:
         return self._gauges[level]
 
     def _nearest(self, points: Points, k: int, start: int, level: int) -> Tensor:
+        last = level == len(self._kinds) - 1
+        if (last or (start, k) in self._distinct) and (distinct := self._without_copies(start, k)):
+            return distinct[1][distinct[0].nearest(points, k)]
         gauge = self._gauge(level)
         rows = gauge.encode(points)
-        if level < len(self._kinds) - 1:
-            estimates, numbers = gauge.contenders(rows, start, k, 2 * k + _SPARE_CONTENDERS)
-        else:
-            assert isinstance(gauge, TorchGauge)
-            surplus = (self._earlier_copies(start) >= k).nonzero()[:, 0]
-            estimates, numbers = gauge.contenders(rows, start, k, len(self), surplus)
+        most = len(self) if last else 2 * k + _SPARE_CONTENDERS
+        estimates, numbers = gauge.contenders(rows, start, k, most)
 
         kth = estimates[:, k - 1 : k].clamp(min=0)
         undecided = kth[:, 0].isinf().nonzero()[:, 0]
@@ -136,9 +137,11 @@ class Centres:
             doubtful = (estimates[tied] <= (kth + margin)[tied]) & ~surely_in
             chosen[tied] = self._settle(points, tied, numbers[tied], surely_in, doubtful, k)
         if len(undecided):
-            if len(undecided) > max(_LEAST_TILE_ROWS, len(points)) // 2:
-                self._first_useful = level + 1
-            chosen[undecided] = self._nearest(points[undecided], k, start, level + 1)
+            if not self._without_copies(start, k):
+                level += 1
+                if len(undecided) > max(_LEAST_TILE_ROWS, len(points)) // 2:
+                    self._first_useful = level
+            chosen[undecided] = self._nearest(points[undecided], k, start, level)
         return chosen
 
     def _settle(
@@ -152,13 +155,26 @@ class Centres:
         ranks[row, place] = distances(points, rows[row], self.points, numbers[row, place])
         return numbers.gather(1, ranks.argsort(dim=1, stable=True)[:, :k])
 
-    def _earlier_copies(self, start: int) -> Tensor:
-        """For each centre from `start` on, how many equal ones precede it there."""
-        if start not in self._copies:
-            flat = torch.cat(self.points[start:].factors, 1).cpu().numpy()
-            kinds = np.unique(flat.view(f"V{flat[0].nbytes}")[:, 0], return_inverse=True)[1]
-            self._copies[start] = torch.from_numpy(places_within(kinds)).to(self.points.device)
-        return self._copies[start]
+    def _without_copies(self, start: int, k: int) -> "tuple[Centres, Tensor] | None":
+        """If some centres have k equal ones before them: the others, and their numbers."""
+        with self._building:
+            if (start, k) not in self._distinct:
+                kept, found = start + without_surplus_copies(self.points[start:], k), None
+                if len(kept) < len(self) - start:
+                    fewer = Centres(self.points[kept], self._backend, self._origin)
+                    found = fewer, torch.from_numpy(kept).to(self.points.device)
+                self._distinct = {(start, k): found}
+            return self._distinct[start, k]
+
+
+def without_surplus_copies(points: Points, most: int) -> Ints:
+    """Positions of the points that have fewer than `most` equal ones before them."""
+    flat = (torch.cat(points.factors, 1) if points.residuals is not None else points.vectors).cpu()
+    rows = flat.contiguous().numpy()
+    keys = [xxhash.xxh3_128_digest(row) for row in rows]
+    return np.flatnonzero(
+        places_within(np.unique(np.array(keys, "V16"), return_inverse=True)[1]) < most
+    )
 
 
 def distances_below(points: Points, others: Points, limits: Tensor) -> Tensor:

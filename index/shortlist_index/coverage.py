@@ -15,12 +15,12 @@ from shortlist_index.arrays import Floats, Ints, Mask, largest
 from shortlist_index.centres import Centres
 from shortlist_index.device import CPU, each_tile, true_places
 from shortlist_index.kernels import Kernel, Shape
-from shortlist_index.points import Points
+from shortlist_index.points import Points, pick
 from shortlist_index.ranking import Ranked
 
 _KEPT_ENTRIES = 1 << 24
 _LEADERS = 32
-_LEAST_PRODUCT_ROWS = 256
+_LEAST_PRODUCT_ROWS = 64
 _TIE = 1e-5
 """Gains this close are equal: float32 products differ that much between equal rows."""
 _NOISE = 1e-5
@@ -45,21 +45,22 @@ def cover(
     gains, count = [], len(candidates)
     while len(picks) < min(size, len(candidates)):
         check()
-        rivals = np.flatnonzero(bounds >= bounds.max() * (1 - _TIE))
-        if not fresh[rivals].all():
-            stale = np.flatnonzero(~fresh & (bounds > 0))
-            stale = stale[largest(bounds[stale], count)]
-            if not len(stale):
-                break
-            state.refresh(stale, bounds, fresh, check)
-            count = min(2 * count, len(candidates))
-            continue
-        if bounds[rivals[0]] <= state.noise:
+        best = int((bounds >= bounds.max() * (1 - _TIE)).argmax())
+        if bounds[best] <= state.noise:
             break
-        picks.append(rivals[0])
-        gains.append(bounds[rivals[0]])
-        state.take(rivals[0])
-        bounds[rivals[0]], fresh[:], count = -1, False, _LEADERS
+        if fresh[best]:
+            picks.append(best)
+            gains.append(bounds[best])
+            state.take(best)
+            bounds[best], fresh[:], count = -1, False, 1
+            continue
+        # Late in a batch the leader has seldom been touched, so it is looked at alone first.
+        stale = np.array([best])
+        if count > 1:
+            stale = np.flatnonzero(~fresh & (bounds > 0))
+            stale = np.union1d(stale[largest(bounds[stale], count)], best)
+        state.refresh(stale, bounds, fresh, check)
+        count = min(max(2 * count, _LEADERS), max(2, len(candidates)))
     return np.array(picks, np.int64), np.array(gains)
 
 
@@ -101,7 +102,7 @@ class _Coverage:
         # One product takes little longer for a few more, or on a GPU for all.
         stale = np.flatnonzero(~self._listed & ~fresh & (bounds > 0))
         count = max(len(dense), _LEAST_PRODUCT_ROWS) if self._device == CPU else len(stale)
-        dense = stale[largest(bounds[stale], count)]
+        dense = np.union1d(dense, stale[largest(bounds[stale], count)])
         covered, weights = (
             torch.from_numpy(a).to(self._device) for a in (self._covered, self._weights)
         )
@@ -134,15 +135,14 @@ class _Coverage:
         return np.where(sizes > 0, sums, 0.0)
 
     def _dense_gains(self, places: Ints, covered: Tensor, weights: Tensor) -> NDArray[np.float32]:
-        similarities = self._similarities(places)
-        excess = (similarities - covered).clamp_(min=0)
-        improved = excess.bool()
-        sizes = improved.view(torch.uint8).sum(1, dtype=torch.int32)
-        improved[sizes > self._room] = False
-        flat = true_places(improved)
-        targets = (flat % self._kernel.size).int().cpu().numpy()
-        values, counts = similarities.take(flat).cpu().numpy(), sizes.cpu().numpy()
+        excess = self._similarities(places).sub_(covered).clamp_(min=0).abs_()  # no -0
+        sizes = excess.view(torch.int32).clamp(max=1).sum(1, dtype=torch.int32)
+        counts = sizes.cpu().numpy()
         few = counts <= self._room
+        short = excess if few.all() else pick(excess, np.flatnonzero(few))
+        flat = true_places(short.view(torch.int32).bool())
+        targets = (flat.int() % self._kernel.size).cpu().numpy()
+        values = short.take(flat).cpu().numpy() + self._covered.take(targets)
         ends = np.cumsum(counts[few]).tolist()
         for place, start, stop in zip(places[few].tolist(), [0, *ends], ends, strict=False):
             own = self._targets[place, : stop - start], self._values[place, : stop - start]

@@ -137,14 +137,10 @@ class TorchGauge(Gauge):
     def least(self, rows: Encoded, span: slice) -> Tensor:
         return quick_min(self.estimates(rows, span), 1).double().clamp_(min=0)
 
-    def contenders(
-        self, rows: Encoded, start: int, k: int, most: int, ignored: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def contenders(self, rows: Encoded, start: int, k: int, most: int) -> tuple[Tensor, Tensor]:
         fold = FOLD if self.count - start >= 4 * k * FOLD else 1
         groups = -(-(self.count - start) // fold)
         table = self.estimates(rows, slice(start, start + groups * fold))
-        if ignored is not None:
-            table[:, ignored] = _FAR
         table = table.view(len(rows), fold, groups)
         lows = quick_min(table, 1)
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from shortlist_index.arrays import Floats, Ints, largest, spread
-from shortlist_index.centres import Centres
+from shortlist_index.centres import Centres, without_surplus_copies
 from shortlist_index.device import smallest
 from shortlist_index.faiss_build import has_faiss
 from shortlist_index.ivf import Ivf
@@ -72,13 +72,16 @@ def top_by_neighbours(
     space: Space,
     rows: Ints,
     centres: Ints,
-    score: PairScore,
+    score_against: Callable[[Ints], PairScore],
     k: int,
     size: int,
     method: Method,
 ) -> Ranked:
     """`centres` are ascending ordinals, at least k. Ties go to the lowest ordinal throughout."""
     points = compute.take(space, centres)
+    if len(kept := without_surplus_copies(points, k)) < len(centres):
+        points, centres = points[kept], centres[kept]
+    score = score_against(centres)
     with compute.job(rows, space) as job:
         return merge_ranked(job.sweep(_top, centres, points, score, k, size, method), size)
 

@@ -23,6 +23,7 @@ _OPTIONS = {
     "grpc.max_receive_message_length": limits.MESSAGE_BYTES * 2,
     "grpc.enable_http_proxy": 0,  # `http_proxy` would capture even loopback
     "grpc.enable_retries": 0,
+    "SingleThreadedUnaryStream": 1,  # or each streamed reply starts a thread
     "grpc.use_local_subchannel_pool": 1,
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
@@ -73,6 +74,7 @@ class Connection:
         self._lock = threading.Lock()
         self._channel: grpc.Channel | None = None
         self._opened_for = (0, "")
+        self._stubs: dict[str, Any] = {}
         self._closed = False
 
     def call(
@@ -168,12 +170,13 @@ class Connection:
                     self._channel = grpc.secure_channel(wanted[1], self._credentials, options)
                 else:
                     self._channel = grpc.insecure_channel(wanted[1], options)
-                self._opened_for = wanted
-            channel = self._channel
-        described = _SERVICE.methods_by_name[method]
-        make = channel.unary_stream if described.server_streaming else channel.unary_unary
-        reply_type = getattr(pb, described.output_type.name)
-        return make(f"/{_SERVICE.full_name}/{method}", None, reply_type.FromString)
+                self._opened_for, self._stubs = wanted, {}
+            if method not in self._stubs:
+                described, channel = _SERVICE.methods_by_name[method], self._channel
+                make = channel.unary_stream if described.server_streaming else channel.unary_unary
+                parse = getattr(pb, described.output_type.name).FromString
+                self._stubs[method] = make(f"/{_SERVICE.full_name}/{method}", None, parse)
+            return self._stubs[method]
 
 
 def _serialize(method: str, request: Message) -> bytes:

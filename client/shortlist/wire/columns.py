@@ -109,14 +109,19 @@ def read_fields(fields: Sequence[pb.Field]) -> dict[str, pa.Array]:
 
 
 def read_table(pages: Sequence[pb.Table]) -> pa.Table:
-    table = pa.Table.from_batches([pa.record_batch(read_fields(page.fields)) for page in pages])
-    return table.replace_schema_metadata(dict(pages[0].facts) or None)
+    facts, batches = dict(pages[0].facts) or None, []
+    for fields in (read_fields(page.fields) for page in pages):
+        batches.append(pa.RecordBatch.from_arrays(list(fields.values()), list(fields), None, facts))
+    return pa.Table.from_batches(batches)
 
 
 def split_rows(
     rows: int, arrays: Iterable[pa.Array], target_bytes: int, fixed_bytes: int = 0
 ) -> Iterator[slice]:
     """Cuts rows into slices of about `target_bytes`, however uneven they are. At least one."""
+    if rows <= 1:
+        yield slice(0, rows)
+        return
     ends = np.cumsum(sum(map(_row_bytes, arrays), np.full(rows, fixed_bytes)))
     start = 0
     while True:

@@ -76,7 +76,7 @@ def select(pool: Pool, engine: Engine, asked: Selection, stop: threading.Event) 
     strategy = find_strategy(asked.strategy)
     options, arguments = strategy.parse(asked.options), asked.as_written()
     seed = secrets.randbelow(1 << 31) if asked.seed is None else asked.seed
-    if batch := _recorded(pool, asked.name, arguments):
+    if pool.selections.busy and (batch := _recorded(pool, asked.name, arguments)):
         return batch
     with pool.selections.take(stop):
         if batch := _recorded(pool, asked.name, arguments):

@@ -13,6 +13,10 @@ class Turns:
         self._lock = threading.Lock()
         self._waiting: deque[threading.Event] = deque()
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting)
+
     @contextmanager
     def take(self, stop: threading.Event) -> Iterator[None]:
         own = threading.Event()

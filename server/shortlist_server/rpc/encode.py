@@ -1,7 +1,6 @@
 """Results as messages."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
@@ -56,7 +55,7 @@ def tables(pieces: Iterable[pa.RecordBatch], **facts: str) -> Iterator[pb.Table]
 
 
 def batch_pages(batch: Batch, picks: Iterable[pa.RecordBatch]) -> Iterator[pb.BatchPage]:
-    header: pb.Batch | None = pb.Batch(name=batch.name, **asdict(batch.report))
+    header: pb.Batch | None = pb.Batch(name=batch.name, **vars(batch.report))
     for page in tables(picks):
         yield pb.BatchPage(batch=header, picks=page)
         header = None

@@ -1,7 +1,7 @@
 """The ledger's record of each selection."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class Batches:
             self._pool,
             batch.name,
             json.dumps(batch.arguments),
-            json.dumps(asdict(batch.report)),
+            json.dumps(vars(batch.report)),
             created_at,
             expires_at,
             batch.rows.astype("<i8").tobytes(),

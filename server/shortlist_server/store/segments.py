@@ -43,7 +43,7 @@ class Segment:
         self.damage = ""
         self._verified = verified
         self._removal: weakref.finalize[Any, Any] | None = None
-        self._windows: dict[str, tuple[NDArray[Any], Ints]] = {}
+        self._windows: dict[str, tuple[NDArray[Any], Ints, int]] = {}
 
     def retire(self) -> None:
         """Deletes the file once no snapshot uses it."""
@@ -94,16 +94,13 @@ class Segment:
 
     def matrix_rows(self, column: str, positions: Ints) -> NDArray[Any]:
         """A fresh array, so it is safe to change in place."""
-        self.require_sound()
-        if column not in self._windows:
-            self._windows[column] = self._window(column)
-        window, origins = self._windows[column]
         kind = self.types[column]
-        rows = window[origins[self._batch_of(positions)] + positions * kind.list_size]
-        return np.asarray(rows).view(_dtype(kind)).reshape(len(positions), kind.list_size)
+        return self._gather(column, positions).view(_dtype(kind)).reshape(-1, kind.list_size)
 
     def values(self, column: str, positions: Ints) -> pa.Array:
         """For ascending positions. Arrow's own `take` would first join every batch."""
+        if column in self._plain_integers:
+            return pa.array(self._gather(column, positions).view(np.int64))
         self.require_sound()
         cuts = np.searchsorted(positions, self._batch_starts)
         pieces = [pa.nulls(0, self.types[column])]
@@ -138,18 +135,31 @@ class Segment:
         sizes = np.diff(self._batch_starts)
         return bool((sizes[:-1] == sizes[0]).all() and sizes[-1] <= sizes[0])
 
-    def _window(self, column: str) -> tuple[NDArray[Any], Ints]:
+    @cached_property
+    def _plain_integers(self) -> set[str]:
+        names = (name for name, kind in self.types.items() if kind == pa.int64())
+        return {n for n in names if not any(batch.column(n).null_count for batch in self._batches)}
+
+    def _gather(self, column: str, positions: Ints) -> NDArray[Any]:
+        self.require_sound()
+        if column not in self._windows:
+            self._windows[column] = self._window(column)
+        window, origins, width = self._windows[column]
+        return np.asarray(window[origins[self._batch_of(positions)] + positions * width])
+
+    def _window(self, column: str) -> tuple[NDArray[Any], Ints, int]:
         """The file as overlapping rows, one starting at every number.
 
         One gather then serves all batches: row p of batch b is at origins[b] + p * width.
         """
         kind = self.types[column]
-        width, step = kind.list_size, _dtype(kind).itemsize
+        width, step = (kind.list_size, _dtype(kind).itemsize) if is_matrix(kind) else (1, 8)
         window: NDArray[Any] = np.ndarray(
             self._mapped.size // step - width + 1, f"V{width * step}", self._mapped, strides=step
         )
-        addresses = np.array([b.column(column).values.buffers()[1].address for b in self._batches])
-        return window, (addresses - self._mapped.address) // step - self._batch_starts[:-1] * width
+        addresses = np.array([b.column(column).buffers()[-1].address for b in self._batches])
+        origins = (addresses - self._mapped.address) // step - self._batch_starts[:-1] * width
+        return window, origins, width
 
 
 def _dtype(kind: pa.DataType) -> np.dtype[Any]:

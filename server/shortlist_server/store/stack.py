@@ -1,5 +1,6 @@
 """Segments as one table, in which the newest version of each value wins."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Ints, Mask, tiles
+from shortlist_index.arrays import Ints, Mask, positions_by_value, tiles
 from shortlist_server.store.segments import Columns, Segment, SegmentWriter, is_matrix
 
 _CHUNK_BYTES = 4 << 20
+_MANY_ROWS, _FEW_SEGMENTS = 1000, 3
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,9 @@ class Column:
         """Values of any other column, null where it has none."""
         pieces, source, count = [pa.nulls(0, self.type)], np.full(len(rows), -1), 0
         for segment, where, positions in self.locate(rows):
+            if isinstance(where, slice) and (positions[1:] >= positions[:-1]).all():
+                values = segment.values(self.name, positions)
+                return values if values.type == self.type else values.cast(self.type)
             order = np.argsort(positions, kind="stable")
             pieces.append(segment.values(self.name, positions[order]).cast(self.type))
             source[np.arange(len(rows))[where][order]] = count + np.arange(len(order))
@@ -134,6 +139,27 @@ class Column:
 
     def locate(self, rows: Ints) -> Iterator[tuple[Segment, Ints | slice, Ints]]:
         """Each segment that holds the newest value of some rows: which of them, and where."""
+        if len(rows) < _MANY_ROWS or len(self.segments) <= _FEW_SEGMENTS:
+            yield from self._locate_in_turn(rows)
+            return
+        cuts, owners, shifts = self._stretches
+        stretch = np.searchsorted(cuts, rows, "right") - 1
+        for places in positions_by_value(owners[stretch]):
+            if (owner := owners[stretch[places[0]]]) >= 0:
+                yield self.segments[owner], places, rows[places] + shifts[stretch[places]]
+
+    @cached_property
+    def _stretches(self) -> tuple[Ints, NDArray[Any], Ints]:
+        """Where each stretch of ordinals starts, which segment holds it, and how far along."""
+        ends = [[s.runs.starts, s.runs.starts + s.runs.lengths] for s in self.segments]
+        cuts = np.unique(np.concatenate([[-1], *itertools.chain(*ends)]))
+        owners = np.full(len(cuts), -1, np.min_scalar_type(-len(self.segments)))
+        shifts = np.zeros(len(cuts), np.int64)
+        for segment, where, positions in self._locate_in_turn(cuts):
+            owners[where], shifts[where] = self.segments.index(segment), positions - cuts[where]
+        return cuts, owners, shifts
+
+    def _locate_in_turn(self, rows: Ints) -> Iterator[tuple[Segment, Ints | slice, Ints]]:
         if not len(rows):
             return
         low, high = rows.min(), rows.max()

@@ -49,9 +49,10 @@ def cal(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Option
     method = choose_method(options.backend, len(rows), len(labeled), space.width)
     if method == "ivf":
         snapshot.note('neighbours came from an approximate index (IVF); backend="torch" is exact')
-    divergence = Divergence(
-        probabilities, snapshot.compute.gather(_outcomes, probabilities, labeled)
-    )
+
+    def divergence(kept: Ints) -> Divergence:
+        return Divergence(probabilities, snapshot.compute.gather(_outcomes, probabilities, kept))
+
     k = min(options.neighbours, len(labeled))
     return top_by_neighbours(snapshot.compute, space, rows, labeled, divergence, k, size, method)
 

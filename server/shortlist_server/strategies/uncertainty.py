@@ -29,7 +29,7 @@ def entropy_of(p: Tensor) -> Tensor:
 
 def least_confidence_score(source: Probabilities, rows: Ints, device: torch.device) -> Tensor:
     p = as_problems(source.mean(rows, device), source.multilabel)
-    return 1 - p.amax(2).double().mean(1)
+    return 1 - p.view(torch.int32).amax(2).view(torch.float32).double().mean(1)
 
 
 def margin_score(source: Probabilities, rows: Ints, device: torch.device) -> Tensor:
@@ -37,11 +37,16 @@ def margin_score(source: Probabilities, rows: Ints, device: torch.device) -> Ten
 
 
 def margin_of(p: Tensor, multilabel: bool) -> Tensor:
-    """Spoils `p`."""
+    """`p` is float32."""
     if multilabel:
         return 1 - (2 * p.double() - 1).abs().mean(1)
-    first, place = p.max(1, keepdim=True)
-    return 1 - (first[:, 0].double() - p.scatter_(1, place, 0).amax(1))
+    # Probabilities order as their bits do, and integers reduce several times faster.
+    bits = p.view(torch.int32)
+    first = bits.amax(1, keepdim=True)
+    below = torch.lt(bits, first, out=torch.empty_like(bits))
+    tied = below.sum(1, dtype=torch.int32) < bits.shape[1] - 1
+    second = torch.where(tied, first[:, 0], below.mul_(bits).amax(1))
+    return 1 - (first[:, 0].view(torch.float32).double() - second.view(torch.float32))
 
 
 def entropy_score(source: Probabilities, rows: Ints, device: torch.device) -> Tensor:
