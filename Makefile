@@ -34,9 +34,9 @@ test-soak: $(VENV)/installed-test
 
 ISOLATED := tests/support/isolated
 
-# Those on three shards in the tests' own process would run no differently.
+# Left out: those on shards in the tests' own process, and one sized for a single index.
 test-ray: $(VENV)/installed-ray
-	$(ISOLATED) $(BIN)/pytest --ray -k 'not three' $(ON_RAY) tests/ray
+	$(ISOLATED) $(BIN)/pytest --ray -k 'not three and not searched_on_ivf' $(ON_RAY) tests/ray
 
 bench-ray: $(VENV)/installed-ray $(CORPORA)/text1m.npz
 	PYTHONPATH=tests $(ISOLATED) $(BENCH) bench/sharding.py $(CORPORA)

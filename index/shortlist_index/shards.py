@@ -152,7 +152,7 @@ class LocalShard:
         return lambda: function(self._parts[job], *args)
 
     def close(self, job: int) -> None:
-        del self._parts[job]
+        self._parts.pop(job).scratch = None  # it may refer to its part, which would keep both
 
     def drop_caches(self) -> None:
         self._cache.clear()

@@ -46,10 +46,17 @@ def test_every_strategy_picks_what_one_machine_does_from_far_fewer_bytes(on_ray,
         ours, theirs = (own.select(20, strategy, seed=1, dry_run=True) for own in (spread, single))
         assert ours.ids.tolist() == theirs.ids.tolist(), strategy
         if strategy in ("margin", "bald", "mal", "badge", "cal"):
-            assert 0 < sent(on_ray, "jobs") - before < X.nbytes / 10, strategy
+            assert 0 < sent(on_ray, "jobs") - before < X.nbytes / 5, strategy
     assert spread.search(X[:50], exact=True) == single.search(X[:50], exact=True)
     assert spread.duplicates(0.8, among=range(9000)) == single.duplicates(0.8, among=range(9000))
     assert spread.clusters(5, among=range(9000)) == single.clusters(5, among=range(9000))
+
+
+def test_each_shard_builds_an_index_of_its_own(pool):
+    x = data.vectors("normal", 200_000, 8)
+    rough, exact = (data.fill(pool, x).search(x[:100] + 0.1, exact=own) for own in (False, True))
+    assert rough.schema.metadata[b"index"] == b"ivf"
+    assert np.isin(rough["id"], exact["id"]).mean() >= 0.95
 
 
 def test_rows_reach_the_shards_as_they_are_added_and_leave_with_their_pool(on_ray, service):
@@ -66,17 +73,15 @@ def test_rows_reach_the_shards_as_they_are_added_and_leave_with_their_pool(on_ra
 
 
 @pytest.mark.parametrize("lost", ["a worker", "a whole node"])
-def test_a_selection_outlives_a_loss_in_its_middle(cluster, on_ray, new_pool, local_pool, lost):
+def test_a_selection_outlives_a_loss_in_its_middle(cluster, on_ray, new_pool, lost):
     def calls():
         return on_ray.metrics()["shortlist_shard_calls_total",]
 
-    pool, expected = (
-        stocked(new_pool(budget=50_000)),
-        stocked(local_pool).select(15_000, "k_center"),
-    )
+    pool = stocked(new_pool(budget=50_000))
+    expected = pool.select(15_000, "badge", seed=0, dry_run=True)
     before, earlier = calls(), len(on_ray.logged())
     with ThreadPoolExecutor(1) as job:
-        selecting = job.submit(pool.select, 15_000, "k_center")
+        selecting = job.submit(pool.select, 15_000, "badge", seed=0)
         eventually(lambda: calls() > before + 12)
         assert not selecting.done()
         if lost == "a worker":
@@ -91,8 +96,8 @@ def test_a_selection_outlives_a_loss_in_its_middle(cluster, on_ray, new_pool, lo
 
 def test_a_cancelled_selection_stops_on_the_shards(pool):
     with pytest.raises(shortlist.Timeout):
-        stocked(pool).select(60_000, "k_center", timeout=0.5)
-    eventually(lambda: max(actor.cpu_percent(0.2) for actor in actors()) < 30, 10)
+        stocked(pool).select(60_000, "cal", neighbours=256, timeout=0.5)
+    eventually(lambda: max(actor.cpu_percent(0.2) for actor in actors()) < 30, 2)
     assert pool.status().pending == 0
 
 

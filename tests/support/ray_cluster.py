@@ -31,6 +31,8 @@ def ray_cluster(nodes):
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_health_check_initial_delay_ms": "0",
+            "RAY_health_check_period_ms": "500",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # selects loopback
         }
         with mock.patch.dict(os.environ, variables):

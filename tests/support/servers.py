@@ -35,7 +35,7 @@ SHORTLIST = [sys.executable, "-m", "shortlist"]
 def copied(value):
     """As on Ray, tensors arrive on the CPU."""
     packed, segments = pack(value, range(1 << 62))
-    return unpack(packed, segments.__getitem__)
+    return unpack(packed, segments)
 
 
 class PicklingShard(LocalShard):

@@ -73,10 +73,10 @@ class Host:
             return None
         try:
             if opening:
-                self._open(job, *unpack(opening, held.__getitem__))
+                self._open(job, *unpack(opening, held))
             if not (opened := self._jobs.get(job)):
                 raise ShardLost
-            outcome = opened[0].start(job, *unpack(call, held.__getitem__))()
+            outcome = opened[0].start(job, *unpack(call, held))()
         except (ShortlistError, ShardLost, Stopped, ValueError, MemoryError) as error:
             outcome = error
         except RuntimeError as error:

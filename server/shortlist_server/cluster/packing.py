@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,35 +25,45 @@ def piece_of(segment: Segment, span: range) -> Piece | None:
 
 def pack(value: Any, span: range = range(0)) -> tuple[bytes, dict[Piece, Segment]]:
     """Columns travel as the names of their pieces within `span`, which are returned too."""
-    named: dict[Piece, Segment] = {}
-
-    class Packer(pickle.Pickler):
-        def persistent_id(self, part: Any) -> Any:
-            if not isinstance(part, Column):
-                return None
-            pieces = {piece: own for own in part.segments if (piece := piece_of(own, span))}
-            for own in pieces.values():
-                own.require_sound()
-            named.update(pieces)
-            return part.name, part.type, list(pieces)
-
-        def reducer_override(self, part: Any) -> Any:
-            if isinstance(part, torch.Tensor):  # the other side may have no GPU
-                return torch.from_numpy, (part.cpu().numpy(),)
-            return NotImplemented
-
     out = io.BytesIO()
-    Packer(out, protocol=4).dump(value)  # a later protocol would keep arrays read-only
-    return out.getvalue(), named
+    packer = _Packer(out, span)
+    packer.dump(value)
+    return out.getvalue(), packer.named
 
 
-def unpack(packed: bytes, segment_of: Callable[[Piece], Segment]) -> Any:
-    class Unpacker(pickle.Unpickler):
-        def persistent_load(self, named: Any) -> Column:
-            name, kind, pieces = named
-            return Column.of_type(name, tuple(map(segment_of, pieces)), kind)
+def unpack(packed: bytes, held: Mapping[Piece, Segment]) -> Any:
+    return _Unpacker(io.BytesIO(packed), held).load()
 
-    return Unpacker(io.BytesIO(packed)).load()
+
+class _Packer(pickle.Pickler):
+    def __init__(self, out: io.BytesIO, span: range) -> None:
+        super().__init__(out, protocol=4)  # a later one would keep arrays read-only
+        self._span = span
+        self.named: dict[Piece, Segment] = {}
+
+    def persistent_id(self, part: Any) -> Any:
+        if not isinstance(part, Column):
+            return None
+        pieces = {piece: own for own in part.segments if (piece := piece_of(own, self._span))}
+        for own in pieces.values():
+            own.require_sound()
+        self.named |= pieces
+        return part.name, part.type, list(pieces)
+
+    def reducer_override(self, part: Any) -> Any:
+        if isinstance(part, torch.Tensor):  # the other side may have no GPU
+            return torch.from_numpy, (part.cpu().numpy(),)
+        return NotImplemented
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, packed: io.BytesIO, held: Mapping[Piece, Segment]) -> None:
+        super().__init__(packed)
+        self._held = held
+
+    def persistent_load(self, named: Any) -> Column:
+        name, kind, pieces = named
+        return Column.of_type(name, tuple(self._held[piece] for piece in pieces), kind)
 
 
 @dataclass(frozen=True)
