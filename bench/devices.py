@@ -1,38 +1,36 @@
-"""Each strategy and curation call on the GPU, beside the same machine's CPU."""
-
-from functools import partial
+"""Each strategy and curation call on the GPU, and the main strategies on that machine's CPU."""
 
 import numpy as np
 import torch
 
-from measure import Run, header, row
+from measure import header, row
 from session import session
 from workload import Workload
 
-
-def _measure(w: Workload, device: str) -> dict[str, list[Run]]:
-    with session(w, SHORTLIST_DEVICE=device) as own:
-        # First, so that its time includes sending the embeddings and loading the kernels.
-        found = {name: own.rounds(name, 2) for name in dict.fromkeys(["k_center", *own.strategies])}
-        for name, call in (
-            ("search", partial(own.pool.search, w.x[:1000])),
-            ("duplicates", partial(own.pool.duplicates, 0.95)),
-            ("clusters", partial(own.pool.clusters, 1000)),
-            ("curate", partial(own.pool.curate, len(w.x) // 10)),
-        ):
-            found[name] = [own.timed(call)]
-        return found
+# k_center is first, so its first call also sends the embeddings and loads the kernels.
+COMPARED = ("k_center", "cal", "badge", "margin", "auto")
 
 
 def run(w: Workload, device: str) -> None:
     print(torch.cuda.get_device_name(), "with torch", torch.__version__)
-    gpu, cpu = _measure(w, device), _measure(w, "cpu")
-    header("Job", "GPU: first", "next", "CPU: first", "next", "Ids in common")
-    for name in gpu:
-        both = [found[name] for found in (gpu, cpu)]
-        seconds = ([*(run.seconds for run in runs), None][:2] for runs in both)
-        ours, theirs = (getattr(runs[0].result, "table", runs[0].result)["id"] for runs in both)
-        common = (
-            "" if name == "clusters" else f"{np.isin(ours, theirs).mean():.0%}" if len(ours) else ""
-        )
-        row(f"`{name}`", *next(seconds), *next(seconds), common)
+    header("On the GPU", "First call", "Next round")
+    picked = {}
+    with session(w, SHORTLIST_DEVICE=device) as own:
+        for name in dict.fromkeys([*COMPARED, *own.strategies]):
+            first, later = own.rounds(name, 2)
+            assert not any("ran on the CPU" in note for note in first.result.notes)
+            picked[name] = first.result.ids
+            row(f"`{name}`", first.seconds, later.seconds)
+        for name, argument in (
+            ("search", w.x[:1000]),
+            ("clusters", 1000),
+            ("curate", len(w.x) // 10),
+            ("duplicates", 0.95),
+        ):
+            row(f"`{name}`", own.timed(getattr(own.pool, name), argument).seconds, None)
+
+    header("On its CPU", "First call", "Picks in common")
+    with session(w) as own:
+        for name in COMPARED:
+            (first,) = own.rounds(name, 1)
+            row(f"`{name}`", first.seconds, np.isin(first.result.ids, picked[name]).sum())

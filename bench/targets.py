@@ -31,10 +31,15 @@ def _median(work: Callable[[], object], times: int) -> float:
 
 def _selection(w: Workload, table: dict[str, Line]) -> None:
     with session(w, filled=False) as own:
-        floor = max(
-            baselines.write_and_fsync(w.x, own.folder), baselines.bare_upload(w.x, own.folder)
-        )
-        added = own.timed(own.add).seconds
+        # The disk's speed swings widely, so each figure is the median of three, taken in turn.
+        writes, uploads, adds = [], [], []
+        for _ in range(3):
+            writes.append(baselines.write_and_fsync(w.x, own.folder))
+            uploads.append(baselines.bare_upload(w.x, own.folder))
+            adds.append(own.timed(own.service.create_pool("trial").add, w.ids, w.x).seconds)
+            own.service.delete_pool("trial")
+        floor, added = float(max(np.median(writes), np.median(uploads))), float(np.median(adds))
+        own.add()
         _line("`add`", added, "write and fsync, or a bare upload if slower", floor, 0.8)
         _line(
             "`push`", own.timed(own.push).seconds, "a tenth of `add`, plus 0.5", added / 10 + 0.5, 1
