@@ -70,6 +70,9 @@ def _modal(job: str, w: Workload) -> Callable[[], object]:
         def __len__(self):
             return p.shape[1]
 
+        def __iter__(self):
+            return iter(range(len(self)))
+
         def predict_proba(self, _):
             return p.mean(1)
 

@@ -10,7 +10,7 @@ import torch
 
 from shortlist_index.arrays import TILE_NUMBERS, tiles
 from shortlist_index.residency import RESIDENT, Residency
-from shortlist_index.threads import in_parallel
+from shortlist_index.threads import cores_for_a_tile, in_parallel
 
 CPU = torch.device("cpu")
 
@@ -47,7 +47,8 @@ def device_tiles(
     device: torch.device, count: int, width: int, numbers: int = TILE_NUMBERS
 ) -> Iterator[slice]:
     """A CPU wants tiles that stay in its cache, and a GPU few of them."""
-    return tiles(count, width, numbers * (1 if device.type == "cpu" else _GPU_TILE_FACTOR))
+    factor = min(cores_for_a_tile(), 4) if device.type == "cpu" else _GPU_TILE_FACTOR
+    return tiles(count, width, numbers * factor)
 
 
 def each_tile(

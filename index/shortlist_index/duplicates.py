@@ -26,6 +26,7 @@ from shortlist_index.threads import in_parallel
 EXACT_PRODUCT = 1e12
 """Up to this many multiplications, every pair is compared."""
 _BLOCK = 2048
+_ROWS_PER_CELL = {"cpu": 500, "cuda": 4000}
 _MOST_LISTED = 1 << 23
 _LEAST_BFLOAT16_LIMIT = 0.05
 _TRAINING_ROWS_PER_CELL = 32
@@ -91,7 +92,7 @@ def find_twins(
 def _cells(
     own: Side, other: Side | None, min_similarity: float, rng: np.random.Generator
 ) -> list[Cells]:
-    count = int(np.clip(len(own.rows) // 500, 1, 4096))
+    count = int(np.clip(len(own.rows) // _ROWS_PER_CELL[own.compute.device.type], 1, 4096))
     spill = min(
         count, int(np.ceil(np.interp(min_similarity, [0.7, 0.9, 0.95, 0.99], [12, 5, 4, 2])))
     )

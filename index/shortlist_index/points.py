@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -32,6 +33,13 @@ class Points:
     @property
     def device(self) -> torch.device:
         return self.vectors.device
+
+    def lengths(self) -> Tensor:
+        """Euclidean, in float64. On a GPU `prod` would first compile for seconds."""
+        each: list[Tensor] = [
+            torch.linalg.vector_norm(factor, dim=1).double() for factor in self.factors
+        ]
+        return reduce(torch.mul, each)
 
     def to(self, device: torch.device) -> "Points":
         return Points(*(factor.to(device) for factor in self.factors))

@@ -87,7 +87,9 @@ def _stage(
         bars = limits + gauge.error(encoded.lengths.max(), limits)
         pairs = true_places(at_most(gauge.estimates(encoded, slice(len(queries))), bars))
         if len(pairs) > _MOST_PAIRS_PER_RESULT * k * len(queries):  # masses of ties, or an outlier
-            return among_centres(Centres(points), rows[tile], queries, k, check).pairs()
+            return Found.merge(
+                [among_centres(Centres(points), rows[tile], queries, k, check)], k
+            ).pairs()
         row, query = pairs // len(queries), pairs % len(queries)
         far = distances(points, row, queries, query)
         kept = far < limits[query]
@@ -99,8 +101,11 @@ def _stage(
 
     parts = each_tile(device, nearer, len(rows), max(space.width, len(queries) // 2))
     query, row, far = map(np.concatenate, zip(best.pairs(), *parts, strict=True))
-    order = np.lexsort((row, far, query))
-    kept = order[np.searchsorted(query[order], np.arange(len(queries)))[:, None] + np.arange(k)]
+    # Among a query's equal distances, rows already ascend.
+    by_far = torch.from_numpy(far).to(device).argsort(stable=True)
+    order = by_far[torch.from_numpy(query).to(device)[by_far].argsort(stable=True)].cpu().numpy()
+    counts = np.bincount(query)
+    kept = order[(counts.cumsum() - counts)[:, None] + np.arange(k)]
     return Found(row[kept], far[kept])
 
 

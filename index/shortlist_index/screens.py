@@ -146,7 +146,8 @@ class _InInt8:
         scales = vectors.abs().amax(1).clamp_(min=1) / 127
         more = padded - len(vectors)
         weights = torch.nn.functional.pad((vectors / scales[:, None]).round_(), (0, 0, 0, more))
-        self._weights = torch.ops.onednn.qlinear_prepack(weights.to(torch.int8), None)
+        usual_shape = [512, weights.shape[1]]  # without it they are laid out for single rows
+        self._weights = torch.ops.onednn.qlinear_prepack(weights.to(torch.int8), usual_shape)
         self._scales = torch.nn.functional.pad(2 * scales, (0, more), value=1)
         self._bias = torch.nn.functional.pad(-squares - self._floor, (0, more), value=-1)
         self._bias -= 128 * self._scales * weights.sum(1)  # rows are shifted to be unsigned

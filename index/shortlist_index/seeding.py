@@ -148,8 +148,7 @@ def _update(
         return 0.0
 
     # No row is farther from a centre than the sum of their lengths: a bound that reads no vector.
-    each = [torch.linalg.vector_norm(factor.double(), dim=1) for factor in added.factors]
-    shortest = float(torch.stack(each).prod(0).min()) if len(added) else np.inf
+    shortest = float(added.lengths().min()) if len(added) else np.inf
     bound, mass = torch.from_numpy(reach.bound), torch.from_numpy(scratch.cumulative)
     if shortest < 0.9 * scratch.shortest_centre:
         scratch.shortest_centre = shortest

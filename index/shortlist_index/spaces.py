@@ -192,8 +192,7 @@ class HeldSpace:
         return self.held[rows].to(device)
 
     def lengths(self, rows: Ints, device: torch.device) -> Floats:
-        each = [torch.linalg.vector_norm(factor, dim=1) for factor in self.held.factors]
-        return torch.stack(each).double().prod(0).cpu().numpy()[rows]
+        return self.held.lengths().cpu().numpy()[rows]
 
 
 @dataclass(frozen=True)

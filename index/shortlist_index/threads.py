@@ -16,8 +16,8 @@ import torch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_WORKERS = 4
-"""More would wait for the interpreter. Further cores serve these workers' products."""
+_WORKERS = 4
+"""Many more would wait for the interpreter, so further cores serve these workers' products."""
 _thread = threading.local()
 _starting = threading.Lock()
 
@@ -34,7 +34,7 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     try:
         for item in items:
             running.append(workers.submit(function, item))
-            if len(running) > 2 * _MOST_WORKERS:
+            if len(running) > 4 * _WORKERS:
                 results.append(running.popleft().result())
         return results + [future.result() for future in running]
     finally:
@@ -42,14 +42,19 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
 
 
 @cache
+def cores_for_a_tile() -> int:
+    return max(1, torch.get_num_threads() // _WORKERS)
+
+
+@cache
 def _workers() -> ThreadPoolExecutor:
-    cores = torch.get_num_threads()
-    count = min(cores, _MOST_WORKERS)
+    cores, each = torch.get_num_threads(), cores_for_a_tile()
+    count = cores // each
     ready = threading.Barrier(count)
 
     def prepare() -> None:
         torch.get_num_threads()  # a thread takes the process's setting when it first asks
-        torch.set_num_threads(cores // count)
+        torch.set_num_threads(each)
         _thread.is_worker = True
         ready.wait()
 

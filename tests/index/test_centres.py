@@ -10,6 +10,7 @@ from shortlist_index.points import Points
 from shortlist_index.scan import scan
 from shortlist_index.spaces import HeldSpace
 from shortlist_server.store.runs import Runs
+from shortlist_server.strategies.uncertainty import margin_of
 from support import data, reference
 
 SHAPES = st.sampled_from(data.SHAPES)
@@ -53,6 +54,15 @@ def test_a_staged_scan_equals_brute_force(shape, count, k, seed):
     x = data.vectors(shape, count + 30, 20, seed)
     found = scan(HeldSpace(points(x[30:])), np.arange(count), points(x[:30]), k, lambda: None)
     assert (found.rows == reference.neighbours(x[:30], x[30:], k)).all()
+
+
+@given(SEEDS, st.integers(2, 9))
+def test_the_margin_of_bits_equals_that_of_a_sort(seed, classes):
+    p = np.float32(
+        np.random.default_rng(seed).choice([-0.0, 0, 1e-40, 0.25, 0.3, 1], (50, classes))
+    )
+    best = np.sort(np.float64(p))
+    assert margin_of(torch.from_numpy(p), False).tolist() == list(1 - (best[:, -1] - best[:, -2]))
 
 
 @given(st.lists(st.integers(0, 5)), st.integers(1, 9))

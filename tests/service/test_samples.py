@@ -108,6 +108,16 @@ def test_where_takes_dates_as_text_and_none_for_missing(pool):
     assert column(pool.samples(where=[("lang", "=", None)]), "id") == [2]
 
 
+def test_many_overlapping_writes_read_back_as_the_newest_of_each(pool):
+    rng, expected = np.random.default_rng(0), np.zeros(6000, int)
+    pool.add(range(6000))
+    for step in range(1, 7):  # too few to be merged
+        ids = rng.choice(6000, 900, replace=False)
+        pool.add(ids, metadata={"step": [step] * 900})
+        expected[ids] = step
+    assert pool.samples()["step"].fill_null(0).to_pylist() == expected.tolist()
+
+
 def test_large_and_uneven_rows_go_in_and_out_whole(pool):
     ids = [f"id-{n}" for n in np.random.default_rng(0).permutation(150_000)]
     texts = ["x" * 900_000] * 90 + [""] * (len(ids) - 90)
