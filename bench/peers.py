@@ -3,6 +3,7 @@
 They are handed the same probabilities, so they pay for no inference either.
 """
 
+import inspect
 import multiprocessing
 import os
 import resource
@@ -110,15 +111,15 @@ def _activeml(job: str, w: Workload) -> Callable[[], object]:
 
     name, options = _ACTIVEML[job]
     strategy = getattr(pool, name)(**options)
-    takes, arguments = strategy.query.__code__.co_varnames, {}
+    takes, arguments = inspect.signature(strategy.query).parameters, {}
     if "ensemble" in takes:
         y %= w.committee.shape[2]
         arguments = {
             "ensemble": list(map(model, w.committee.swapaxes(0, 1))),
             "fit_ensemble": False,
         }
-    elif "clf" in takes:
-        arguments = {"clf": model(w.p), "fit_clf": False}
+    for word in {"clf", "estimator"} & set(takes):
+        arguments = {word: model(w.p), f"fit_{word}": False}
     return partial(strategy.query, w.x, y, batch_size=w.batch, **arguments)
 
 
@@ -151,8 +152,8 @@ class Timing:
     """Which limit it passed, if any."""
 
     def __str__(self) -> str:
-        spent = f">{self.seconds:.0f}" if self.cut_off else f"{self.seconds:.2g}"
-        return f"{f'>{LIMIT_GB} GB' if self.cut_off == 'memory' else spent} {self.library}"
+        ends = {"time": f">{self.seconds:.0f}", "memory": f">{LIMIT_GB} GB", "error": "failed"}
+        return f"{ends.get(self.cut_off, f'{self.seconds:.2g}')} {self.library}"
 
 
 class Peers:
@@ -185,7 +186,8 @@ class Peers:
         process.join()
         if process.exitcode == -signal.SIGALRM:
             return Timing(library, limit, "time")
-        assert not process.exitcode, f"{library} failed at {job}"
+        if process.exitcode:  # its traceback has been printed
+            return Timing(library, limit, "error")
         seconds = answer.recv()
         return Timing(library, seconds or limit, "" if seconds else "memory")
 

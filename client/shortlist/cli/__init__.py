@@ -53,7 +53,12 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("--json", action="store_true", help="print JSON, for scripts")
         server = own.add_mutually_exclusive_group()
         server.add_argument("--server", metavar="ADDRESS", help="default: $SHORTLIST_SERVER")
-        server.add_argument("--data", type=Path, metavar="FOLDER", help="default: ./shortlist-data")
+        server.add_argument(
+            "--data",
+            type=Path,
+            metavar="FOLDER",
+            help="default: $SHORTLIST_DATA, or ./shortlist-data",
+        )
         link = own.add_argument_group("encryption; each is also a variable, such as SHORTLIST_TLS")
         link.add_argument(
             "--tls", action="store_true", default=None, help="trust public authorities"

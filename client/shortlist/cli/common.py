@@ -81,7 +81,7 @@ def command(*flags: Flag, creates: bool = False) -> Callable[[Handler], Handler]
 @contextmanager
 def _service(arguments: Arguments, creates: bool) -> Iterator[Service]:
     address = arguments.server or (not arguments.data and os.environ.get("SHORTLIST_SERVER"))
-    folder = arguments.data or Path("shortlist-data")
+    folder = arguments.data or Path(os.environ.get("SHORTLIST_DATA") or "shortlist-data")
     if not address and not creates and not folder.expanduser().is_dir():
         raise InvalidInput(
             f"there is no data folder {folder}. Pass --data FOLDER or --server ADDRESS."
@@ -132,6 +132,8 @@ def done(arguments: Arguments, text: str, **facts: Any) -> None:
 
 def show(table: pa.Table, arguments: Arguments) -> None:
     """To the file of --out, as JSON, or for people."""
+    if note := (table.schema.metadata or {}).get(b"note"):
+        say(f"Note: {note.decode()}")
     if getattr(arguments, "out", None):
         write_table(table, arguments.out)
         done(

@@ -28,7 +28,7 @@ from shortlist_server.rpc.methods import Lane
 from shortlist_server.rpc.metrics import Metrics
 
 _THREADS = 32
-_LARGE_BYTES = 4 << 20
+_SMALL_BYTES, _LARGE_BYTES = 64 << 10, 4 << 20
 _WORST_GROWTH = 48
 """A message of nothing but empty fields takes this many times its size once parsed."""
 _REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
@@ -116,7 +116,8 @@ class Calls:
 
     def _decode(self, method: MethodDescriptor, payload: bytes, facts: dict[str, Any]) -> Any:
         with self._large if len(payload) > _LARGE_BYTES else nullcontext():
-            self._handlers.engine.memory.check(_WORST_GROWTH * len(payload))
+            if len(payload) > _SMALL_BYTES:  # labels and status pass while a job fills the memory
+                self._handlers.engine.memory.check(_WORST_GROWTH * len(payload))
             try:
                 request = getattr(pb, method.input_type.name).FromString(payload)
             except DecodeError:

@@ -10,7 +10,7 @@ data; one near-duplicate would ruin the second paper's least distance between la
 calibrates on held-out labels. Here the temperature makes the mean confidence equal the
 leave-one-out accuracy of the nearest labeled neighbour.
 
-Cost: up to sample^2 similarities, a few times over.
+Cost: up to sample^2 similarities, a few times over, and sample x labeled.
 """
 
 from dataclasses import dataclass

@@ -5,7 +5,7 @@ and that number is its score. The default radius is the largest at which 95% of 
 k-means clusters as the classes. There are `classes` of those; by default as many as the model or
 the labels have, or else 10. Once everything is covered, the rest of the batch is random.
 
-Cost: up to sample^2 distances, a few times over.
+Cost: up to sample^2 distances, a few times over, and sample x labeled.
 """
 
 from dataclasses import dataclass
