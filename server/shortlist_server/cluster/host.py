@@ -91,6 +91,7 @@ class Host:
             if opened := self._jobs.pop(job, None):
                 opened[1].set()
                 opened[0].close(job)
+        self._memory.trim()
 
     def _open(self, job: int, rows: Any, source: Any, span: range, on_cpu: bool) -> None:
         stop, shard = threading.Event(), self._shard.on_cpu() if on_cpu else self._shard

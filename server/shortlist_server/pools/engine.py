@@ -17,7 +17,6 @@ from shortlist_server.pools.memory import Memory
 Result = TypeVar("Result")
 
 _JOBS_AT_ONCE = 8
-_LONG_JOB_SECONDS = 0.5
 _BYTES_PER_ROW = 24
 """The least that any job keeps for each sample of the pool."""
 _ROOM_FOR_ANOTHER = 600 << 20
@@ -66,12 +65,10 @@ class Engine:
             worker = self._workers.get()
 
         def then_free() -> Result:
-            began = time.monotonic()
             try:
                 return work()
             finally:
-                if time.monotonic() - began > _LONG_JOB_SECONDS:
-                    self.memory.return_free()
+                self.memory.trim()
                 self._workers.put(worker)
 
         return worker.submit(then_free)

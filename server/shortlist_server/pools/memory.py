@@ -10,13 +10,15 @@ from shortlist.errors import LimitExceeded
 _USABLE_SHARE = 0.8
 """The rest is for what is allocated between two checks, and for the pages of mapped files."""
 _RECHECK_SECONDS = 0.005
+_UNTRIMMED_BYTES = 128 << 20
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 class Memory:
     def __init__(self, limit: int, return_free: Callable[[], None] = lambda: None) -> None:
         self.limit = limit
-        self.return_free = return_free
+        self._return_free = return_free
+        self._after_trim = 0
         self.drop_caches: Callable[[], None] = lambda: None
         self._measured = (0.0, 0)
 
@@ -42,9 +44,17 @@ class Memory:
                 "Ask for less at once, or give it more (--memory, or the container's limit)."
             )
 
+    def trim(self) -> None:
+        """Gives back the holes that jobs leave in the heap, once they could amount to much."""
+        if self.used() > self._after_trim + _UNTRIMMED_BYTES:
+            self._return_free()
+            self._measure()
+            self._after_trim = self.used()
+        self._after_trim = min(self._after_trim, self.used())
+
     def _collect(self) -> None:
         gc.collect()
-        self.return_free()
+        self._return_free()
 
     def _measure(self) -> None:
         try:
