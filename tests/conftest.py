@@ -4,9 +4,9 @@ import pytest
 from hypothesis import settings
 
 import shortlist
-from shortlist_index.faiss_build import has_faiss
+from shortlist_index.faiss_build import faiss_serves
 from support.ray_cluster import ray_cluster, served_on
-from support.servers import Served, service_in_process, sharded_service
+from support.servers import DEVICE, Served, service_in_process, sharded_service
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -21,8 +21,8 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("ray") and not item.config.getoption("ray"):
         pytest.skip("needs `make test-ray`")
-    if item.get_closest_marker("faiss") and not has_faiss():
-        pytest.skip("FAISS is not installed")
+    if item.get_closest_marker("faiss") and not faiss_serves(DEVICE):
+        pytest.skip("FAISS is not installed for this device")
 
 
 @pytest.fixture(scope="session")

@@ -31,9 +31,14 @@ def load_faiss() -> Any:
     return faiss
 
 
+def faiss_serves(device: torch.device) -> bool:
+    """An exact sweep on a GPU is faster than an index on the CPU."""
+    return has_faiss() and (device.type == "cpu" or load_faiss().get_num_gpus() > 0)
+
+
 def gpu_resources(device: torch.device) -> Any:
     """This thread's handle on the GPU, or None if FAISS is to stay on the CPU."""
-    if device.type != "cuda" or not has_faiss() or not load_faiss().get_num_gpus():
+    if device.type != "cuda" or not faiss_serves(device):
         return None
     if not hasattr(_thread, "resources"):
         _thread.resources = load_faiss().StandardGpuResources()

@@ -17,7 +17,7 @@ from torch import Tensor
 from shortlist_index.arrays import Floats, Ints, largest, spread
 from shortlist_index.centres import Centres, without_surplus_copies
 from shortlist_index.device import smallest
-from shortlist_index.faiss_build import has_faiss
+from shortlist_index.faiss_build import faiss_serves, has_faiss
 from shortlist_index.ivf import Ivf
 from shortlist_index.points import Points, pick
 from shortlist_index.ranking import Ranked, merge_ranked
@@ -58,9 +58,11 @@ class _Lists:
     margins: Tensor
 
 
-def choose_method(backend: str, rows: int, centres: int, width: int) -> Method:
+def choose_method(
+    backend: str, rows: int, centres: int, width: int, device: torch.device
+) -> Method:
     """A fixed rule: an exact sweep, unless that would take minutes and FAISS is allowed."""
-    if not has_faiss():
+    if not (has_faiss() if backend == "faiss" else faiss_serves(device)):
         return "torch"
     if backend != "torch" and centres > IVF_CENTRES and rows * centres * width > IVF_PRODUCT:
         return "ivf"

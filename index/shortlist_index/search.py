@@ -8,7 +8,7 @@ import xxhash
 
 from shortlist_index.arrays import Ints
 from shortlist_index.centres import Centres
-from shortlist_index.faiss_build import has_faiss
+from shortlist_index.faiss_build import faiss_serves
 from shortlist_index.ivf import Ivf
 from shortlist_index.points import Points
 from shortlist_index.scan import Found, among_centres, scan
@@ -39,7 +39,7 @@ def _search(part: Part[Space], queries: Points, k: int, exact: bool) -> tuple[Fo
     space, queries = part.source, queries.to(part.device)
     if space.probabilities:
         return scan(space, part.rows, queries, k, part.check), "sweep"
-    if exact or len(part.rows) <= FLAT_ROWS or not has_faiss():
+    if exact or len(part.rows) <= FLAT_ROWS or not faiss_serves(part.device):
         return _search_flat(part, part.rows, queries, k), "flat"
 
     index, since = _ivf(part)
@@ -56,7 +56,7 @@ def _search(part: Part[Space], queries: Points, k: int, exact: bool) -> tuple[Fo
 
 def _search_flat(part: Part[Space], rows: Ints, queries: Points, k: int) -> Found:
     space = part.source
-    if not (0 < len(rows) * space.width <= _CACHED_NUMBERS and has_faiss()):
+    if not (0 < len(rows) * space.width <= _CACHED_NUMBERS and faiss_serves(part.device)):
         return scan(space, rows, queries, k, part.check)
     # One entry for each space, so that changing filters cannot crowd out the other indexes.
     key, which = ("flat", space.key, part.span), xxhash.xxh3_128_digest(rows.tobytes())

@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import suppress
 
-from shortlist.errors import Damaged, InvalidInput, NotFound, ShortlistError, Unavailable
+from shortlist.errors import Damaged, InvalidInput, NotFound, Unavailable
 from shortlist_index.shards import ShardLost, spans
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.contents import ID, METADATA
@@ -42,6 +42,10 @@ class Cluster:
         count = settings.ray_shards or len(cores)
         share = settings.ray_cpus or min(cores) / math.ceil(count / len(cores))
         gpus = 0 if settings.device == "cpu" else sum(own.get("GPU", 0) for own in nodes)
+        if settings.device == "cuda" and gpus < count:
+            raise InvalidInput(
+                f"{count} shards need as many GPUs, and Ray has {gpus:g}. Use --device auto."
+            )
 
         self.traffic, self.shards = Traffic(), []
         arguments = code_digest(), max(1, int(share)), settings.faiss, settings.gpu_memory
@@ -70,7 +74,7 @@ class Cluster:
                 self._supply(catalog)
             except ShardLost:
                 continue
-            except (ShortlistError, ray.exceptions.RayError):
+            except Exception:
                 _log.exception("could not supply the shards")
             catalog.changed.wait(_RECHECK_SECONDS)  # also to refill a shard that has restarted
             time.sleep(_PAUSE_SECONDS)

@@ -46,7 +46,9 @@ def cal(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Option
             'cal needs labeled samples, and the pool has none. Pick the first batch with "auto".'
         )
     snapshot.check_backend(options.backend)
-    method = choose_method(options.backend, len(rows), len(labeled), space.width)
+    method = choose_method(
+        options.backend, len(rows), len(labeled), space.width, snapshot.compute.device
+    )
     if method == "ivf":
         snapshot.note('neighbours came from an approximate index (IVF); backend="torch" is exact')
 
