@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 CORPORA ?= build/corpora
+SHAPE_ROWS ?= 200000
 PROTO := proto/shortlist/v1/shortlist.proto
 # The tests that every device must pass, and those that shards on Ray must.
 ARITHMETIC := tests/strategies tests/index $(addprefix tests/service/test_,search.py curation.py insights.py)
@@ -52,7 +53,7 @@ bench:
 	$(AS_INSTALLED) bench/run.py --device cuda
 else
 bench: $(VENV)/installed-bench $(CORPORA)/text1m.npz
-	$(BENCH) bench/run.py --corpora $(CORPORA) $(PARTS)
+	$(BENCH) bench/run.py --corpora $(CORPORA) --shape-rows $(SHAPE_ROWS) $(PARTS)
 endif
 
 bench-curation: $(VENV)/installed-bench $(CORPORA)/text1m.npz

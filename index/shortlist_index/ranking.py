@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from shortlist_index.arrays import Floats, Ints, Mask, largest
 from shortlist_index.shards import Compute, Part
-from shortlist_index.spaces import Matrix
+from shortlist_index.spaces import Matrix, Probabilities
 
 Ranked = tuple[Ints, Floats]
 """Rows and their scores."""
@@ -31,6 +31,28 @@ class Stored(Protocol):
     def key(self) -> Hashable: ...
 
     def has(self, rows: Ints) -> Mask: ...
+
+
+Other = TypeVar("Other", bound=Stored)
+
+
+@dataclass(frozen=True)
+class WithProbabilities(Generic[Other]):
+    """The source of a score that reads a second array too."""
+
+    other: Other
+    probabilities: Probabilities
+
+    @property
+    def width(self) -> int:
+        return self.probabilities.width
+
+    @property
+    def key(self) -> Hashable:
+        return self.other.key, self.probabilities.key
+
+    def has(self, rows: Ints) -> Mask:
+        return self.other.has(rows) & self.probabilities.has(rows)
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,13 @@ label sets to sum over, so it takes the root of the expected squared length.
 Cost: one pass over the probabilities for each model, then a partial sort.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Ints, Mask
-from shortlist_index.ranking import Ranked, Scorer
-from shortlist_index.spaces import Probabilities, Space
+from shortlist_index.arrays import Ints
+from shortlist_index.ranking import Ranked, Scorer, WithProbabilities
+from shortlist_index.spaces import Space
 from shortlist_server.strategies.base import strategy
 from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES
 from shortlist_server.strategies.ranked import RankOptions, rank
@@ -25,32 +23,15 @@ from shortlist_server.strategies.snapshot import Snapshot
 @strategy("egl", EMBEDDINGS, PROBABILITIES)
 def egl(snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions) -> Ranked:
     """The longest expected gradient of the last layer."""
-    source = _LastLayer(snapshot.embeddings, snapshot.probabilities)
+    source = WithProbabilities(snapshot.embeddings, snapshot.probabilities)
     return rank(snapshot, Scorer(_expected_length, source), size, rng, options)
 
 
-@dataclass(frozen=True)
-class _LastLayer:
-    space: Space
-    probabilities: Probabilities
-
-    @property
-    def width(self) -> int:
-        return self.probabilities.width
-
-    @property
-    def key(self) -> object:
-        return self.space.key, self.probabilities.key
-
-    def has(self, rows: Ints) -> Mask:
-        return self.space.has(rows) & self.probabilities.has(rows)
-
-
-def _expected_length(source: _LastLayer, rows: Ints, device: torch.device) -> Tensor:
+def _expected_length(source: WithProbabilities[Space], rows: Ints, device: torch.device) -> Tensor:
     p = source.probabilities.mean(rows, device).double()
     if source.probabilities.multilabel:
         residual = (p * (1 - p)).sum(1).sqrt_()
     else:
         squared = torch.linalg.vector_norm(p, dim=1, keepdim=True).square_().add_(1)
         residual = torch.add(squared, p, alpha=-2).clamp_(min=0).sqrt_().mul_(p).sum(1)
-    return residual * torch.from_numpy(source.space.lengths(rows, device)).to(device)
+    return residual * torch.from_numpy(source.other.lengths(rows, device)).to(device)

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Ints, Mask
-from shortlist_index.ranking import Ranked, Scorer, stored_score, top
-from shortlist_index.spaces import Matrix, Probabilities
+from shortlist_index.arrays import Ints
+from shortlist_index.ranking import Ranked, Scorer, WithProbabilities, stored_score, top
+from shortlist_index.spaces import Matrix
 from shortlist_server.strategies.base import strategy
 from shortlist_server.strategies.needs import PROBABILITIES, PushedScore
 from shortlist_server.strategies.snapshot import Need, Snapshot
@@ -35,7 +35,7 @@ def mal(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Option
     """The highest entropy among the samples that a discriminator takes for unlabeled."""
     compute, rows = snapshot.compute, snapshot.candidates
     pushed = PushedScore(options.score)
-    source = _Judged(pushed.matrix(snapshot), snapshot.probabilities)
+    source = WithProbabilities(pushed.matrix(snapshot), snapshot.probabilities)
     picks, entropies = top(compute, Scorer(_entropy_if_unlike, source), rows, size)
     if entropies[-1] >= 0:
         return picks, entropies
@@ -43,23 +43,8 @@ def mal(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Option
     return top(compute, Scorer(entropy_score, snapshot.probabilities), np.sort(lowest), size)
 
 
-@dataclass(frozen=True)
-class _Judged:
-    scores: Matrix
-    probabilities: Probabilities
-
-    @property
-    def width(self) -> int:
-        return self.probabilities.width
-
-    @property
-    def key(self) -> object:
-        return self.scores.key, self.probabilities.key
-
-    def has(self, rows: Ints) -> Mask:
-        return self.scores.has(rows) & self.probabilities.has(rows)
-
-
-def _entropy_if_unlike(source: _Judged, rows: Ints, device: torch.device) -> Tensor:
-    alike = stored_score(source.scores, rows, device).to(device) >= 0.5
+def _entropy_if_unlike(
+    source: WithProbabilities[Matrix], rows: Ints, device: torch.device
+) -> Tensor:
+    alike = stored_score(source.other, rows, device).to(device) >= 0.5
     return entropy_score(source.probabilities, rows, device).clamp_(min=0).masked_fill_(alike, -1)
