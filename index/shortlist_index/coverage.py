@@ -18,7 +18,7 @@ from shortlist_index.kernels import Kernel, Shape
 from shortlist_index.points import Points, pick
 from shortlist_index.ranking import Ranked
 
-_KEPT_ENTRIES = 1 << 24
+_KEPT_ENTRIES = 3 << 22
 _LEADERS = 32
 _LEAST_PRODUCT_ROWS = 64
 _TIE = 1e-5
@@ -111,7 +111,7 @@ class _Coverage:
             check()
             bounds[dense[tile]] = self._dense_gains(dense[tile], covered, weights)
 
-        each_tile(self._device, fill, len(dense), min(self._kernel.size, 1 << 14))
+        each_tile(self._device, fill, len(dense), min(self._kernel.size, 1 << 15))
         fresh[dense] = True
 
     def take(self, place: int) -> None:
@@ -123,8 +123,7 @@ class _Coverage:
             np.maximum(self._covered, similarities, out=self._covered)
 
     def _similarities(self, places: Ints) -> Tensor:
-        rows = self._rows[torch.from_numpy(places)]
-        return self._kernel.shape(self._kernel.gauge.estimates(rows, slice(self._kernel.size)))
+        return self._kernel.of_encoded(self._rows[torch.from_numpy(places)])
 
     def _sparse_gains(self, places: Ints) -> Floats:
         lists = [self._lists[place] for place in places.tolist()]

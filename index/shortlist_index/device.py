@@ -14,7 +14,7 @@ from shortlist_index.threads import cores_for_a_tile, in_parallel
 
 CPU = torch.device("cpu")
 
-_SMALL_PRODUCT = 1 << 22
+_SMALL_PRODUCT, _SMALL_MATRIX = 1 << 22, 1 << 16
 _GPU_TILE_FACTOR = 32
 _GPU_SHARE = 0.5
 _OUT_OF_MEMORY = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "cudaMalloc")
@@ -93,20 +93,31 @@ def _processor_flags() -> frozenset[str]:
 
 
 def inner_products(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    """left @ right.T"""
-    # On AMD processors oneDNN's float32 is over twice as fast as the default.
-    if (
-        left.dtype == torch.float32
-        and left.is_cpu
-        and left.numel() * len(right) > _SMALL_PRODUCT
-        and "sse4a" in cpu_flags()
-        and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    ):
+    """left @ right.T. `right` may be `packed`."""
+    if right.is_mkldnn or (left.numel() * len(right) > _SMALL_PRODUCT and _prefers_onednn(left)):
         product: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
             left, right, None, "none", [], ""
         )
         return product
     return left @ right.T
+
+
+def packed(right: torch.Tensor) -> torch.Tensor:
+    """Laid out once for many products, each of which would otherwise do that again."""
+    if not _prefers_onednn(right) or right.numel() < _SMALL_MATRIX:
+        return right
+    laid_out: torch.Tensor = torch.ops.mkldnn._reorder_linear_weight(right, 512)
+    return laid_out
+
+
+def _prefers_onednn(tensor: torch.Tensor) -> bool:
+    """On AMD processors its float32 is over twice as fast as the default."""
+    return (
+        tensor.dtype == torch.float32
+        and tensor.is_cpu
+        and "sse4a" in cpu_flags()
+        and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    )
 
 
 def smallest(keys: torch.Tensor, count: int) -> torch.Tensor:

@@ -96,7 +96,7 @@ def _cells(
     spill = min(
         count, int(np.ceil(np.interp(min_similarity, [0.7, 0.9, 0.95, 0.99], [12, 5, 4, 2])))
     )
-    sample = own.points(rng.permutation(len(own.rows))[: count * _TRAINING_ROWS_PER_CELL])
+    sample = own.compute.take(own.space, spread(np.sort(own.rows), count * _TRAINING_ROWS_PER_CELL))
     centroids = kmeans(own.compute, sample, np.ones(len(sample)), count, sample[:0], rng, 5)
     found = []
     for side in (own, other) if other else (own,):

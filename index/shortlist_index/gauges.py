@@ -7,12 +7,14 @@ so the precision of a gauge changes the time that an answer takes, and never the
 import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from shortlist_index.device import inner_products
+from shortlist_index.device import inner_products, packed
 from shortlist_index.points import Points, pick
 
 FOLD = 16
@@ -122,6 +124,14 @@ class TorchGauge(Gauge):
         some = copy.copy(self)
         some._centres, some.count = self._centres[numbers], len(numbers)
         return some
+
+    def against_first(self, count: int) -> Callable[[Encoded], Tensor]:
+        """`estimates` to that many centres, for calling many times."""
+        assert self._centres is not None
+        if len(self._centres.factors) > 1:
+            return partial(self.estimates, span=slice(count))
+        centres = packed(self._centres.factors[0][:count])
+        return lambda rows: inner_products(rows.factors[0], centres)
 
     def estimates(self, rows: Encoded, span: slice) -> Tensor:
         assert self._centres is not None

@@ -33,9 +33,9 @@ class Ivf:
         self.rows = rows
         self._device = device
         self._cells = min(1 << round(math.log2(len(rows)) / 2), 1 << 14)
-        training = space.points(spread(rows, self._cells * _TRAINING_ROWS_PER_CELL), device)
-        self._origin = origin_of(training)
-        self._scale = 100 / max(float((training.vectors - self._origin).abs().max()), 1e-30)
+        sample = space.points(spread(rows, 4096), device)
+        self._origin = origin_of(sample)
+        self._scale = 100 / max(float((sample.vectors - self._origin).abs().max()), 1e-30)
         self._probes: dict[int, int] = {}
         self._index: Any = None
         self._on_gpu = threading.local()
@@ -46,7 +46,7 @@ class Ivf:
         codes = ["SQfp16"] if gpu_resources(device) else [f"PQ{width // 2}x4fs", "SQfp16"]
         queries, truth = self._truth(space, rows, 10, check)
         for code in codes:
-            self._build(space, training, f"IVF{self._cells},{code}", width, check)
+            self._build(space, f"IVF{self._cells},{code}", width, check)
             self._probes[10] = self._tune(queries, truth)
             found = self._candidates(queries, 11, self._probes[10], None)
             if (truth[:, :, None] == found[:, None, :]).any(2).mean() >= _CODE_RECALL:
@@ -78,17 +78,16 @@ class Ivf:
             found.append(best_of(space, queries[tile], candidates, k, self.rows[allowed.argmax()]))
         return Found.stack(found)
 
-    def _build(
-        self, space: AnySpace, training: Points, kind: str, width: int, check: Callable[[], None]
-    ) -> None:
+    def _build(self, space: AnySpace, kind: str, width: int, check: Callable[[], None]) -> None:
         faiss = load_faiss()
         index = faiss.index_factory(width, kind)
         index.cp.niter, index.cp.min_points_per_centroid = 8, 1
         if self._index:  # other codes have been tried: keep their cells
             index.quantizer.add(self._index.quantizer.reconstruct_n(0, self._cells))
         self._index = index
-        index.train(self._encode(training))
-        for tile in tiles(len(self.rows), width, 1 << 24):
+        training = spread(self.rows, self._cells * _TRAINING_ROWS_PER_CELL)
+        index.train(self._encode(space.points(training, self._device)))
+        for tile in tiles(len(self.rows), width, 1 << 22):
             check()
             vectors = self._encode(space.points(self.rows[tile], self._device))
             index.add_with_ids(vectors, self.rows[tile])

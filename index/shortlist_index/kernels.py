@@ -9,7 +9,7 @@ from torch import Tensor
 
 from shortlist_index.centres import origin_of
 from shortlist_index.device import each_tile
-from shortlist_index.gauges import TorchGauge
+from shortlist_index.gauges import Encoded, TorchGauge
 from shortlist_index.points import Points
 
 Shape = Callable[[Tensor], Tensor]
@@ -45,12 +45,16 @@ class Kernel:
         self, population: Points, shape: Shape, dtype: torch.dtype = torch.float32
     ) -> None:
         self.gauge = TorchGauge(population, origin_of(population), dtype)
-        self.shape = shape
+        self._estimates = self.gauge.against_first(len(population))
+        self._shape = shape
         self.size = len(population)
 
     def __call__(self, points: Points) -> Tensor:
         """(points, population)"""
-        return self.shape(self.gauge.estimates(self.gauge.encode(points), slice(self.size)))
+        return self.of_encoded(self.gauge.encode(points))
+
+    def of_encoded(self, rows: Encoded) -> Tensor:
+        return self._shape(self._estimates(rows))
 
     def sums(self, points: Points, check: Callable[[], None]) -> Tensor:
         """Each point's total similarity to the population."""

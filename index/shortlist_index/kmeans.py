@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from shortlist_index.arrays import Floats, spread
-from shortlist_index.centres import Centres
+from shortlist_index.centres import Centres, origin_of
 from shortlist_index.device import each_tile
 from shortlist_index.gauges import Encoded, Gauge, TorchGauge, quick_argmin
 from shortlist_index.points import Points
@@ -36,8 +36,8 @@ def kmeans(
     centroids = points[seeds]
     to_fixed = Centres(fixed).least_distances(points)
     # Far from 0, float32 sums would lose the clusters.
-    origin = centroids.vectors[0].clone()
-    offsets = points.vectors - origin
+    origin = origin_of(centroids)
+    offsets = points.vectors - origin if origin.any() else points.vectors
     given = torch.from_numpy(weights / max(weights.max(), 1e-300)).to(offsets)
     plain = not len(fixed) and bool((given == 1).all())
     # Many rows are worth encoding once, and assigning by estimates alone.

@@ -107,11 +107,11 @@ def _fold(centres: int, width: int) -> int:
 class _InFloats:
     def __init__(self, gauge: TorchGauge, padded: int) -> None:
         self._gauge = gauge
-        self._padded = padded
+        self._estimates = gauge.against_first(padded)
 
     def table(self, points: Points) -> tuple[Tensor, Tensor]:
         rows = self._gauge.encode(points)
-        return self._gauge.estimates(rows, slice(self._padded)), rows.lengths
+        return self._estimates(rows), rows.lengths
 
     def nearest(self, entries: Tensor) -> Tensor:
         return quick_min(entries, 1)

@@ -27,7 +27,7 @@ Source = TypeVar("Source")
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
-_CACHE_BYTES = 288 << 20
+_CACHE_BYTES = 200 << 20
 _CACHE_BYTES_PER_ROW = 140  # an IVF index and a few scores
 _COPIES_OF_TAKEN = 3  # centred, then encoded
 _NO_END = 1 << 62

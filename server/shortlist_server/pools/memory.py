@@ -10,7 +10,7 @@ from shortlist.errors import LimitExceeded
 _USABLE_SHARE = 0.8
 """The rest is for what is allocated between two checks, and for the pages of mapped files."""
 _RECHECK_SECONDS = 0.005
-_UNTRIMMED_BYTES = 128 << 20
+_UNTRIMMED_BYTES = 48 << 20
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 

@@ -20,6 +20,8 @@ from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOp
 from shortlist_server.strategies.snapshot import Snapshot
 from shortlist_server.strategies.uncertainty import uncertainty_of
 
+_RESULTS_AT_ONCE = 1 << 19
+
 
 @dataclass(frozen=True)
 class Options(ScoreOptions):
@@ -31,7 +33,7 @@ def seals(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Opti
     """The most uncertain neighbours of the labeled samples: for rare classes in huge pools."""
     compute, space, rows = snapshot.compute, snapshot.embeddings, snapshot.candidates
     labeled, near = snapshot.labeled_with("embeddings", space), np.zeros(rows[-1] + 2, bool)
-    for tile in tiles(len(labeled), max(options.neighbours, space.width // 4)):
+    for tile in tiles(len(labeled), max(options.neighbours, space.width // 4), _RESULTS_AT_ONCE):
         found, kind = search(
             compute, space, rows, compute.take(space, labeled[tile]), options.neighbours
         )
