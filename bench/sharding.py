@@ -34,7 +34,8 @@ def on_ray(cluster, w: Workload, shards: int) -> Iterator[tuple[Session, Served]
 
 def settle(server: Served) -> None:
     """Waits until the shards have what was written."""
-    sent = None
+    sent = -1
+    time.sleep(0.5)
     while sent != (sent := server.metrics().get(("shortlist_shard_bytes_total", "segments"))):
         time.sleep(0.6)
 

@@ -54,7 +54,8 @@ class Host:
         if not number:
             if self._arriving:
                 self._arriving[1].discard()
-            self._arriving = piece, SegmentWriter(Path(tempfile.gettempdir()), lambda _: None), []
+            writer = SegmentWriter(Path(tempfile.gettempdir()), lambda _: None, lasting=False)
+            self._arriving = piece, writer, []
         if not self._arriving or (self._arriving[0], len(self._arriving[2])) != (piece, number):
             raise ShardLost
         _, writer, received = self._arriving

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import hashlib
+import math
 import os
 import uuid
 import weakref
@@ -169,9 +170,12 @@ def _dtype(kind: pa.DataType) -> np.dtype[Any]:
 class SegmentWriter:
     """Until the ledger lists it, a file is an orphan, which the next start deletes."""
 
-    def __init__(self, directory: Path, check_room: Callable[[int], None]) -> None:
+    def __init__(
+        self, directory: Path, check_room: Callable[[int], None], lasting: bool = True
+    ) -> None:
         self._path = directory / f"{uuid.uuid4().hex}.arrow"
         self._check_room = check_room
+        self._sync_bytes = _SYNC_EVERY_BYTES if lasting else math.inf
         self._sink: _Sink | None = None
         self._writer: pa.ipc.RecordBatchFileWriter | None = None
 
@@ -180,7 +184,7 @@ class SegmentWriter:
         batch = pa.record_batch({name: _arrow(values) for name, values in columns.items()})
         self._check_room(batch.nbytes)
         if self._writer is None:
-            self._sink = _Sink(self._path)
+            self._sink = _Sink(self._path, self._sync_bytes)
             self._writer = pa.ipc.new_file(self._sink, batch.schema)
         self._writer.write_batch(batch)
 
@@ -216,8 +220,9 @@ def _arrow(values: NDArray[Any] | pa.Array) -> pa.Array:
 class _Sink:
     """A file that checksums its bytes, and has the disk write them while more arrive."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, sync_bytes: float) -> None:
         self._file = path.open("xb")
+        self._sync_bytes = sync_bytes
         self._hash = xxhash.xxh3_64()
         self._unsynced = 0
         self._sync: Future[None] | None = None
@@ -229,7 +234,7 @@ class _Sink:
     def write(self, data: Any) -> None:
         self._hash.update(memoryview(data))
         self._unsynced += self._file.write(data)
-        if self._unsynced >= _SYNC_EVERY_BYTES and (self._sync is None or self._sync.done()):
+        if self._unsynced >= self._sync_bytes and (self._sync is None or self._sync.done()):
             self._await_sync()
             self._sync, self._unsynced = _syncing.submit(os.fsync, self._file.fileno()), 0
 
