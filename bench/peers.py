@@ -24,7 +24,7 @@ import numpy as np
 from workload import Workload
 
 LIMIT_GB = 16
-LEAST_SECONDS = float(os.environ.get("PEER_SECONDS", 10))
+LEAST_SECONDS = float(os.environ.get("PEER_SECONDS", 5))
 """A peer is stopped after this long, or three times our time if that is longer."""
 
 _MODAL = {

@@ -72,7 +72,7 @@ def traffic(cluster, w: Workload, shards: int) -> dict[str, np.ndarray]:
         own.label()
         for group in (
             [s for s in own.strategies if s not in own.committees],
-            sorted(own.committees),
+            [s for s in own.strategies if s in own.committees],
         ):
             own.push(group[0] if group[0] in own.committees else "score")
             settle(server)
@@ -97,7 +97,10 @@ def main(corpora: Path) -> None:
         megabytes, trips = np.array([measured[shards][name] for shards in SHARDS]).T
         # Labels and batch stay the same, and nothing else that is sent grows with the pool.
         slope, base = np.polyfit(SHARDS, megabytes, 1)
-        estimates = (f"{max(megabytes[-1], base + slope * shards):,.0f}" for _, shards in ESTIMATED)
+        estimates = (
+            f"{float(f'{max(megabytes[-1], base + slope * shards):.2g}'):,g}"
+            for _, shards in ESTIMATED
+        )
         row(
             f"`{name}`",
             *(f"{mb:.3g}, {n:.0f}" for mb, n in zip(megabytes, trips, strict=True)),

@@ -71,9 +71,9 @@ def test_metrics_log_and_reflection(tmp_path):
             if metric.startswith("shortlist") and not metric.endswith("_created"):
                 assert re.sub("_(bucket|count|sum)$", "", metric) in documented
 
-        lines = {line["method"]: line for line in server.logged()}
-        assert lines["Select"].items() >= {("pool", name), ("status", "OK"), ("level", "info")}
-        assert lines["GetPool"].items() >= {("request", "trace-17"), ("status", "NOT_FOUND")}
+        lines = {(line["method"], line["status"]): line for line in server.logged()}
+        assert lines["Select", "OK"].items() >= {("pool", name), ("level", "info")}
+        assert lines["GetPool", "NOT_FOUND"]["request"] == "trace-17"
 
         described = ProtoReflectionDescriptorDatabase(channel)
         assert "shortlist.v1.Shortlist" in described.get_services()
