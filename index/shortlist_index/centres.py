@@ -28,14 +28,22 @@ _USEFUL_ERROR = 0.05
 _NEAR_ZERO = 0.5
 
 
+def middle_of(points: Points) -> Tensor:
+    """The median of a few of them."""
+    return _few(points).median(0).values
+
+
 def origin_of(points: Points) -> Tensor:
-    """A point amid the data, or 0 if that is one. Far from it, products lose the distances."""
+    """Where to measure from: far from the data, products lose the distances. 0 saves a copy."""
     if not len(points):
         return points.vectors.new_zeros(points.vectors.shape[1])
-    vectors = points[spread(np.arange(len(points)), 127)].vectors
-    middle = vectors.median(0).values
-    radius = torch.linalg.vector_norm(vectors - middle, dim=1).median()
+    middle = middle_of(points)
+    radius = torch.linalg.vector_norm(_few(points) - middle, dim=1).median()
     return middle.masked_fill_(torch.linalg.vector_norm(middle) <= _NEAR_ZERO * radius, 0)
+
+
+def _few(points: Points) -> Tensor:
+    return points[spread(np.arange(len(points)), 127)].vectors
 
 
 class Centres:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from shortlist_index.arrays import Ints, spread
-from shortlist_index.centres import origin_of
+from shortlist_index.centres import middle_of
 from shortlist_index.shards import Compute, Part
 from shortlist_index.spaces import Space
 
@@ -20,7 +20,7 @@ def first_copies(compute: Compute, space: Space, rows: Ints, among: Ints) -> Int
     The ascending rows `among` give the scale.
     """
     sample = compute.take(space, spread(among, 512))
-    origin = origin_of(sample)
+    origin = middle_of(sample)
     radius = float(
         torch.linalg.vector_norm((sample.vectors - origin).double(), dim=1).quantile(0.9)
     )

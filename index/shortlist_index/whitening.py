@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.centres import origin_of
+from shortlist_index.centres import middle_of
 from shortlist_index.device import inner_products
 from shortlist_index.moments import typical_radius
 from shortlist_index.points import Points
@@ -26,7 +26,7 @@ class Whitening:
 
     @staticmethod
     def of(points: Points) -> "Whitening":
-        origin, radius = origin_of(points), typical_radius(points)
+        origin, radius = middle_of(points), typical_radius(points)
         offsets = (points.vectors - origin) / radius
         offsets /= (_lengths(offsets) / 2).clamp_(min=1)  # an outlier is no principal direction
         matrix = None

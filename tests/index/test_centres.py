@@ -9,6 +9,7 @@ from shortlist_index.gauges import TorchGauge
 from shortlist_index.points import Points
 from shortlist_index.scan import scan
 from shortlist_index.spaces import HeldSpace
+from shortlist_index.whitening import Whitening
 from shortlist_server.store.runs import Runs
 from shortlist_server.strategies.uncertainty import margin_of
 from support import data, reference
@@ -63,6 +64,12 @@ def test_the_margin_of_bits_equals_that_of_a_sort(seed, classes):
     )
     best = np.sort(np.float64(p))
     assert margin_of(torch.from_numpy(p), False).tolist() == list(1 - (best[:, -1] - best[:, -2]))
+
+
+def test_whitening_does_not_depend_on_where_zero_is():
+    x = torch.from_numpy(data.vectors("normal", 300, 6))
+    here, moved = (Whitening.of(Points(own))(own) for own in (x + 0.2, x + 50))
+    np.testing.assert_allclose(torch.pdist(here), torch.pdist(moved), atol=1e-3)
 
 
 @given(st.lists(st.integers(0, 5)), st.integers(1, 9))
