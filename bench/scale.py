@@ -28,7 +28,8 @@ def _blended(w: Workload, times: int) -> Workload:
 def _measure(w: Workload) -> dict[str, Run]:
     with session(w, filled=False) as own:
         runs = {"add": own.timed(own.add), "push": own.timed(own.push)}
-        w.x = w.x[:0].copy()  # the client's copy would push the server's out of the page cache
+        w.x = w.x[:0].copy()  # the client's copy has pushed the server's out of the page cache
+        own.service.check()  # which reads it back in
         own.label()
         print(f"\n{len(own.ids):,} samples take {own.pool.status().bytes / 1e9:.2f} GB on disk.")
         return runs | {name: own.rounds(name, 1)[0] for name in STRATEGIES}
