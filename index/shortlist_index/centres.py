@@ -37,8 +37,9 @@ def origin_of(points: Points) -> Tensor:
     """Where to measure from: far from the data, products lose the distances. 0 saves a copy."""
     if not len(points):
         return points.vectors.new_zeros(points.vectors.shape[1])
-    middle = middle_of(points)
-    radius = torch.linalg.vector_norm(_few(points) - middle, dim=1).median()
+    few = _few(points)
+    middle = few.median(0).values
+    radius = torch.linalg.vector_norm(few - middle, dim=1).median()
     return middle.masked_fill_(torch.linalg.vector_norm(middle) <= _NEAR_ZERO * radius, 0)
 
 

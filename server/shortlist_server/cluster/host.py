@@ -96,14 +96,8 @@ class Host:
 
     def _open(self, job: int, rows: Any, source: Any, span: range, on_cpu: bool) -> None:
         stop, shard = threading.Event(), self._shard.on_cpu() if on_cpu else self._shard
-
-        def check(coming_bytes: int = 0) -> None:
-            if stop.is_set():
-                raise Stopped
-            self._memory.check(coming_bytes)
-
         ordinals = rows.ordinals()
         with self._lock:
             if job not in self._closed:  # a cancelled job's close can overtake its first call
-                shard.open(job, ordinals, source, span, check)
+                shard.open(job, ordinals, source, span, self._memory.guard(stop))
                 self._jobs[job] = shard, stop

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 from shortlist.errors import Damaged, InvalidInput, NotFound, Unavailable
 from shortlist_index.shards import ShardLost, spans
+from shortlist_server.cluster.packing import shard_columns
 from shortlist_server.pools.catalog import Catalog
-from shortlist_server.pools.contents import ID, METADATA
 from shortlist_server.process.settings import Settings
 from shortlist_server.store.segments import Segment
 
@@ -94,7 +94,7 @@ class Cluster:
                 wanted |= {
                     segment
                     for segment in (*stacks[0].segments, *stacks[-1].segments)
-                    if any(name != ID and not name.startswith(METADATA) for name in segment.types)
+                    if shard_columns(segment)
                 }
         for number, shard in enumerate(self.shards):
             shard.fill(

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from shortlist_index.arrays import Ints
+from shortlist_server.pools.contents import ID, METADATA
 from shortlist_server.store.segments import Segment
 from shortlist_server.store.stack import Column
 
@@ -21,6 +22,11 @@ def piece_of(segment: Segment, span: range) -> Piece | None:
     start, stop = max(span.start, int(segment.runs.starts[0])), min(span.stop, segment.runs.stop)
     inside = (segment.runs.starts < stop) & (segment.runs.starts + segment.runs.lengths > start)
     return (segment.path.name, start, stop) if start < stop and inside.any() else None
+
+
+def shard_columns(segment: Segment) -> list[str]:
+    """Ids and metadata stay on the server."""
+    return [name for name in segment.types if name != ID and not name.startswith(METADATA)]
 
 
 def pack(value: Any, span: range = range(0)) -> tuple[bytes, dict[Piece, Segment]]:

@@ -17,8 +17,7 @@ from shortlist.errors import ServerError
 from shortlist.wire.layout import SEGMENTS_DIRECTORY
 from shortlist_index.arrays import Ints
 from shortlist_index.shards import Check, ShardLost, carry_on
-from shortlist_server.cluster.packing import Piece, Rows, pack, piece_of
-from shortlist_server.pools.contents import ID, METADATA
+from shortlist_server.cluster.packing import Piece, Rows, pack, piece_of, shard_columns
 from shortlist_server.store.runs import Runs
 from shortlist_server.store.segments import Segment
 from shortlist_server.store.stack import Stack
@@ -141,7 +140,7 @@ class RayShard:
     def _send(self, piece: Piece, segment: Segment, check: Check) -> None:
         rows = segment.runs.ordinals()
         rows = rows[(rows >= piece[1]) & (rows < piece[2])]
-        names = [name for name in segment.types if name != ID and not name.startswith(METADATA)]
+        names = shard_columns(segment)
         done, sending = 0, None
         for number, columns in enumerate(Stack((segment,)).chunks(names, rows)):
             done += len(columns[names[0]])

@@ -11,7 +11,7 @@ from typing import TypeVar
 import torch
 
 from shortlist_index.device import CPU
-from shortlist_index.shards import Compute, Shard, Stopped
+from shortlist_index.shards import Compute, Shard
 from shortlist_server.pools.memory import Memory
 
 Result = TypeVar("Result")
@@ -49,13 +49,8 @@ class Engine:
         return twin
 
     def compute(self, ordinals: int, stop: threading.Event) -> Compute:
-        def check(coming_bytes: int = 0) -> None:
-            if stop.is_set():
-                raise Stopped
-            self.memory.check(coming_bytes)
-
         self.memory.check(_BYTES_PER_ROW * ordinals)
-        return Compute(self._shards, self.device, ordinals, check)
+        return Compute(self._shards, self.device, ordinals, self.memory.guard(stop))
 
     def start(self, work: Callable[[], Result]) -> Future[Result]:
         with self._starting:

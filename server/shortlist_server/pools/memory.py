@@ -2,10 +2,12 @@
 
 import gc
 import os
+import threading
 import time
 from collections.abc import Callable
 
 from shortlist.errors import LimitExceeded
+from shortlist_index.shards import Check, Stopped
 
 _USABLE_SHARE = 0.8
 """The rest is for what is allocated between two checks, and for the pages of mapped files."""
@@ -43,6 +45,16 @@ class Memory:
                 f"GB or more, past {_USABLE_SHARE:.0%} of its limit of {self.limit / 1e9:.2f} GB. "
                 "Ask for less at once, or give it more (--memory, or the container's limit)."
             )
+
+    def guard(self, stop: threading.Event) -> Check:
+        """A job's check: it ends the job once nobody wants it, or the memory is not there."""
+
+        def check(coming_bytes: int = 0) -> None:
+            if stop.is_set():
+                raise Stopped
+            self.check(coming_bytes)
+
+        return check
 
     def trim(self) -> None:
         """Gives back the holes that jobs leave in the heap, once they could amount to much."""
