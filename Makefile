@@ -7,7 +7,7 @@ PROTO := proto/shortlist/v1/shortlist.proto
 # The tests that every device must pass, and those that shards on Ray must.
 ARITHMETIC := tests/strategies tests/index $(addprefix tests/service/test_,search.py curation.py insights.py)
 ON_RAY := $(addprefix tests/,strategies/test_conformance.py service/test_search.py service/test_curation.py)
-# The peers run at their best without these variables.
+# Without these variables, the peers get the values that the server chooses for itself.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
 .PHONY: demo test lint test-system test-soak test-gpu test-ray bench bench-ray bench-curation bench-labels proto
@@ -67,7 +67,7 @@ $(CORPORA)/text1m.npz: | $(VENV)/installed
 	$(BIN)/pip install -c constraints.txt transformers
 	$(BIN)/python bench/corpora.py $(CORPORA) $(if $(BANKING77),--banking77 $(BANKING77))
 
-# Code from this old generator loads on every protobuf since 4.21. It needs Python 3.11.
+# Code from this old generator loads on every protobuf that we allow. It needs Python 3.11.
 proto:
 	$(PYTHON) -m venv build/protoc
 	build/protoc/bin/pip install -q grpcio-tools==1.49.1 'setuptools<80'

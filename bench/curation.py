@@ -14,6 +14,7 @@ from scipy.stats import entropy
 
 import shortlist
 from measure import header, row, server_pid, timed
+from shortlist_server.process.tuning import tune_process
 
 THRESHOLD, CHECKED = 0.95, 10_000
 
@@ -80,6 +81,7 @@ def balance(service: shortlist.Service, corpora: Path) -> None:
 
 
 def main(corpora: Path, limit: float) -> None:
+    tune_process(None, "auto")  # semhash inherits the server's settings
     print("OPENBLAS_CORETYPE:", os.environ.get("OPENBLAS_CORETYPE", "unset"))
     x = np.load(corpora / "text1m.npz")["x"]
     with tempfile.TemporaryDirectory() as folder, shortlist.open(folder) as service:

@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from shortlist_server.process.tuning import tune_process
 from workload import Workload
 
 LIMIT_GB = 16
@@ -196,6 +197,7 @@ def _run(
     answer: Connection, library: str, job: str, folder: Path, batch: int, limit: float
 ) -> None:
     warnings.simplefilter("ignore")
+    tune_process(None, "auto")
     arrays = {path.stem: np.load(path, "r") for path in folder.glob("*.npy")}
     w = Workload(arrays["x"], arrays["p"], arrays["labeled"], batch)
     w.committee = arrays["committee"]

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import workload
+from shortlist_server.process.tuning import tune_process
 
 PARTS = ("table", "peers", "targets", "search", "shapes", "scale")
 
@@ -22,6 +23,7 @@ def main() -> None:
     for unknown in set(given.parts) - set(PARTS):
         parser.error(f"there is no part {unknown!r}")
 
+    tune_process(None, "auto")  # baselines get the server's settings, before FAISS loads
     cpu = Path("/proc/cpuinfo").read_text()
     flags = [flag for flag in ("avx512_bf16", "amx_bf16", "avx512_vnni") if flag in cpu]
     name = cpu.partition("model name")[2].partition("\n")[0].strip("\t :")

@@ -23,7 +23,22 @@ services:
     restart: unless-stopped
     stop_grace_period: 30s
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9090/healthz')"]
+      # The certificate names the public host, so this call to loopback cannot verify it.
+      test:
+        - CMD
+        - python
+        - -c
+        - |
+          import http.client as http, os, ssl
+          port = int(os.environ["SHORTLIST_METRICS_PORT"])
+          if os.environ.get("SHORTLIST_TLS_CERT"):
+              tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+              tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+              link = http.HTTPSConnection("127.0.0.1", port, context=tls)
+          else:
+              link = http.HTTPConnection("127.0.0.1", port)
+          link.request("GET", "/healthz")
+          assert link.getresponse().status == 200
       interval: 10s
       start_period: 60s
 

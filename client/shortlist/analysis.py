@@ -10,7 +10,7 @@ from shortlist.errors import InvalidInput
 from shortlist.filters import Where, write_among, write_where
 from shortlist.inputs import (
     as_array,
-    as_column,
+    as_ids,
     as_integer,
     as_number,
     as_seconds,
@@ -27,7 +27,10 @@ _QUERY_BYTES = 16 << 20
 
 
 class View(TypedDict, total=False):
-    """Which samples and embeddings a call reads, as in `select`. The seed is 0 by default."""
+    """Which samples a call reads, as in `select`. The seed is 0 by default.
+
+    The embeddings are the pool's own, unless `model` names a model.
+    """
 
     where: Where | None
     among: Any
@@ -75,7 +78,7 @@ class Analysis:
         with stopwatch("search"):
             if ids is None:
                 return self._search_vectors(request, np.atleast_2d(as_array(vectors, "vectors")))
-            write_column(request.ids, as_column(ids, "ids"))
+            write_column(request.ids, as_ids(ids))
             return read_table(self._connection.call("Search", request))
 
     @user_call

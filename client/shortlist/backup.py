@@ -54,7 +54,9 @@ def back_up(connection: Connection, folder: Path) -> int:
             damaged = connection.call("Backup", pb.BackupRequest(), keep=is_damaged)
         for path in [*copy.folder.rglob("*"), copy.folder]:
             sync(path)
-        copy.folder.replace(folder)
+        if folder.exists():  # Windows renames nothing onto a folder, even an empty one
+            folder.rmdir()
+        copy.folder.rename(folder)
         sync(folder.parent)
     finally:
         shutil.rmtree(copy.folder, ignore_errors=True)

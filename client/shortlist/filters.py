@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shortlist.errors import InvalidInput
-from shortlist.inputs import as_column, as_text
+from shortlist.inputs import as_column, as_ids, as_text
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import write_column
 
@@ -32,7 +32,7 @@ def write_where(message: pb.Filter, where: Where | None) -> None:
 
 def write_among(message: pb.Column, among: Any) -> None:
     if among is not None:
-        write_column(message, as_column(among, "among"))
+        write_column(message, as_ids(among, "among"))
 
 
 def _is_clause(value: Any) -> bool:

@@ -2,8 +2,10 @@
 
 import functools
 import json
+import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Set
+import uuid
+from collections.abc import Callable, Iterable, KeysView, Mapping, Set
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -52,7 +54,7 @@ def as_number(value: Any, name: str) -> float:
 def as_seconds(value: Any, name: str) -> float | None:
     if value is not None and not (isinstance(value, numbers.Real) and float(value) > 0):
         raise InvalidInput(f"{name} is {value!r}; expected a number of seconds above 0.")
-    return None if value is None else float(value)
+    return None if value in (None, math.inf) else float(value)
 
 
 def as_text(value: Any, name: str) -> str:
@@ -101,6 +103,10 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
 
 def as_column(values: Any, name: str) -> pa.Array:
     values = _from_torch(values)
+    if (columns := _frame(values)) is not None:
+        if len(columns) != 1:
+            raise InvalidInput(f"{name} is a frame of {len(columns)} columns; expected one column.")
+        (values,) = columns.values()
     if isinstance(values, Set):
         values = list(values)
     if isinstance(values, str | bytes | Mapping) or not np.iterable(values):
@@ -112,7 +118,7 @@ def as_column(values: Any, name: str) -> pa.Array:
         elif hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
             values = pa.chunked_array(values)
         elif not isinstance(values, pa.Array):
-            values = pa.array(values, from_pandas=True)
+            values = pa.array(_uuids_as_text(values), from_pandas=True)
         array = _plain(values)
         array = array.cast(_wire_type(array.type, name), safe=not pa.types.is_temporal(array.type))
     except (pa.ArrowException, OverflowError, UnicodeError) as error:
@@ -125,9 +131,41 @@ def as_column(values: Any, name: str) -> pa.Array:
     return array
 
 
+def as_ids(values: Any, name: str = "ids") -> pa.Array:
+    return as_column(_flattened(_from_torch(values)), name)
+
+
+def as_sample_labels(values: Any, name: str, multilabel: bool, classes: Any = None) -> pa.Array:
+    """A label for each sample. If `multilabel`, a 2-D array or a frame holds 0/1 indicators.
+
+    Their columns stand for `classes`, or else for a frame's column names, or for 0, 1, ...
+    """
+    values = _from_torch(values) if hasattr(values, "detach") else values
+    if not multilabel:
+        return as_labels(_flattened(values), name)
+    matrix, names = _label_matrix(values, name)
+    if matrix is None:
+        return as_labels(values, name)
+    if matrix.dtype.kind not in "fiub" or not np.isin(matrix, (0, 1)).all():
+        raise InvalidInput(
+            f"{name} is a 2-D array, so it must hold 0 or 1 for each class. Pass lists of classes "
+            "as nested lists, and threshold probabilities first."
+        )
+    names = as_labels(names if classes is None else classes, "classes")
+    if len(names) != matrix.shape[1]:
+        raise InvalidInput(f"{name} has {matrix.shape[1]:,} columns for {len(names):,} classes.")
+    offsets = np.append(0, np.count_nonzero(matrix, axis=1).cumsum())
+    return pa.LargeListArray.from_arrays(offsets, names.take(np.nonzero(matrix)[1]))
+
+
 def as_labels(values: Any, name: str) -> pa.Array:
     """Whole floats, which pandas makes of integers with gaps, and booleans become integers."""
-    if isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object):
+    if isinstance(values, Set) and not isinstance(values, KeysView):
+        raise InvalidInput(f"{name} is a set, whose order is arbitrary. Pass a list.")
+    if (columns := _frame(values)) is not None and len(columns) == 1:
+        (values,) = columns.values()
+    of_objects = getattr(values, "dtype", None) is np.dtype(object) and values.ndim == 1
+    if isinstance(values, list | tuple) or of_objects:
         values = [None if isinstance(v, str) and not v.strip() else _from_torch(v) for v in values]
     array = as_column(values, name)
     if element_type(array.type) not in (pa.float64(), pa.bool_()):
@@ -144,7 +182,7 @@ def as_named(values: Any, name: str) -> dict[str, Any]:
     """The columns of a mapping, a pandas frame, an Arrow table or a list of records."""
     if values is None:
         return {}
-    if isinstance(values, list) and all(isinstance(record, Mapping) for record in values):
+    if _is_records(values):
         keys = dict.fromkeys(key for record in values for key in record)
         values = {key: [record.get(key) for record in values] for key in keys}
     elif not hasattr(values, "items") and hasattr(values, "__arrow_c_stream__"):
@@ -153,6 +191,60 @@ def as_named(values: Any, name: str) -> dict[str, Any]:
     if not hasattr(values, "items"):
         raise InvalidInput(f"{name} is {type(values).__name__}; expected {{name: column}}.")
     return {as_text(key, f"a name in {name}"): column for key, column in values.items()}
+
+
+def left_out(values: Any) -> dict[str, NDArray[np.bool_]]:
+    """For a list of records: each key that some of them lack, and which those are."""
+    if not _is_records(values):
+        return {}
+    keys = {key for record in values for key in record}
+    if all(len(record) == len(keys) for record in values):
+        return {}
+    return {key: np.array([key not in record for record in values]) for key in keys}
+
+
+def _is_records(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(record, Mapping) for record in values)
+
+
+def _frame(values: Any) -> dict[Any, Any] | None:
+    """The columns of a pandas or polars frame or an Arrow table. None for anything else."""
+    if not hasattr(values, "columns"):
+        return None
+    return {name: values[name] for name in getattr(values, "column_names", values.columns)}
+
+
+def _flattened(values: Any) -> Any:
+    one_column = isinstance(values, np.ndarray) and values.shape[1:] == (1,)
+    return np.asarray(values)[:, 0] if one_column else values
+
+
+def _label_matrix(values: Any, name: str) -> tuple[NDArray[Any] | None, Any]:
+    """The values as a 2-D array, if they are one, and the names of its columns."""
+    if (columns := _frame(values)) is not None:
+        arrays = [np.asarray(column) for column in columns.values()]
+        if len(arrays) == 1 and arrays[0].dtype == object:  # one column of lists
+            return None, None
+        return np.column_stack(arrays), list(columns)
+    if hasattr(values, "toarray"):  # SciPy's sparse matrices
+        values = values.toarray()
+    elif hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
+        values = pa.chunked_array(values)
+    if isinstance(values, pa.Array | pa.ChunkedArray) and pa.types.is_fixed_size_list(
+        getattr(values.type, "storage_type", values.type)
+    ):
+        values = as_array(values, name)
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        return np.asarray(values), range(values.shape[1])
+    return None, None
+
+
+def _uuids_as_text(values: Any) -> Any:
+    if getattr(values, "dtype", np.dtype(object)) is not np.dtype(object) or iter(values) is values:
+        return values
+    if isinstance(next((own for own in values if own is not None), None), uuid.UUID):
+        return [str(own) if isinstance(own, uuid.UUID) else own for own in values]
+    return values
 
 
 def _from_torch(values: Any) -> Any:
@@ -169,14 +261,25 @@ def _from_torch(values: Any) -> Any:
 def _plain(array: Any) -> pa.Array:
     """One chunk, with no dictionary or extension around it."""
     if isinstance(array, pa.ChunkedArray):
+        if pa.types.is_dictionary(array.type) and array.num_chunks > 1:
+            return pa.concat_arrays([_plain(chunk) for chunk in array.chunks])
         if array.type == pa.string():
             array = array.cast(TEXT)  # one chunk of `string` holds only 2 GiB
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if isinstance(array, pa.ExtensionArray):
+        if array.type.extension_name == "arrow.uuid":
+            return pa.array(
+                [own and str(uuid.UUID(bytes=own)) for own in array.storage.to_pylist()]
+            )
         if isinstance(array.type, pa.FixedShapeTensorType) and len(array.type.shape) > 1:
             return pa.array(array.to_numpy_ndarray().tolist())
         return array.storage
-    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+    if isinstance(array, pa.DictionaryArray):
+        names = array.dictionary  # polars' are string views, which `take` does not read
+        return (names.cast(TEXT) if names.type == pa.string_view() else names).take(array.indices)
+    if isinstance(array.type, _LISTS) and pa.types.is_dictionary(array.type.value_type):
+        return pa.array(array.to_pylist())
+    return array
 
 
 def _arrow_matrix(array: pa.Array) -> NDArray[Any]:

@@ -12,10 +12,10 @@ from shortlist.analysis import Analysis, model_names
 from shortlist.errors import InvalidInput
 from shortlist.filters import Where, write_among, write_where
 from shortlist.inputs import (
-    as_column,
+    as_ids,
     as_integer,
-    as_labels,
     as_number,
+    as_sample_labels,
     as_seconds,
     as_text,
     user_call,
@@ -90,6 +90,8 @@ class Pool(Analysis):
         """
         header = push_header(self.name, model, classes, members, part, if_exists)
         rows = model_rows(
+            header,
+            self.task == "multilabel",
             ids,
             predicted,
             scores,
@@ -115,7 +117,7 @@ class Pool(Analysis):
         """`push` in bounded memory: `with pool.writer("m") as w: w.write(ids, logits=...)`."""
         header = push_header(self.name, model, classes, members, part, if_exists)
         wait = as_seconds(timeout, "timeout") or math.inf
-        return Writer(Upload(self._connection, "Push", header), wait)
+        return Writer(Upload(self._connection, "Push", header), self.task == "multilabel", wait)
 
     @user_call
     def select(
@@ -130,12 +132,15 @@ class Pool(Analysis):
         expires_in: float | None = None,
         dry_run: bool = False,
         timeout: float | None = None,
+        embeddings: Literal["pool"] | None = None,
         **options: Any,
     ) -> Batch:
         """Picks up to `size` available samples, marks them pending and charges the budget.
 
-        The same `name` returns the same batch and charges once. `dry_run` records nothing. When
-        `timeout` seconds pass, the work stops. `options` are the strategy's own.
+        Using a `name` again charges nothing, and returns the samples that its batch still has
+        pending or that were labeled through it. `dry_run` records nothing. When `timeout` seconds
+        pass, the work stops. `embeddings="pool"` reads the pool's own, and not the model's.
+        `options` are the strategy's own.
         """
         request = pb.SelectRequest(
             pool=self.name,
@@ -146,6 +151,7 @@ class Pool(Analysis):
             name=f"batch-{uuid.uuid4().hex[:16]}" if name is None else as_text(name, "name"),
             expires_in=as_seconds(expires_in, "expires_in"),
             dry_run=bool(dry_run),
+            embeddings=None if embeddings is None else as_text(embeddings, "embeddings"),
         )
         write_where(request.where, where)
         write_among(request.among, among)
@@ -159,10 +165,17 @@ class Pool(Analysis):
         return read_batch(pages)
 
     @user_call
-    def label(self, ids: Any, labels: Any, overwrite: bool = False) -> int:
-        """Stores integers or strings. Blank, None and NaN leave their sample as it is."""
-        rows = Rows({"ids": as_column(ids, "ids"), "labels": as_labels(labels, "labels")})
-        header = pb.LabelRequest(pool=self.name, overwrite=bool(overwrite))
+    def label(
+        self, ids: Any, labels: Any, overwrite: bool = False, *, batch: str | None = None
+    ) -> int:
+        """Stores integers or strings. Blank, None and NaN leave their sample as it is.
+
+        In a multilabel pool, labels are lists of classes or a 2-D array of 0 and 1. With `batch`,
+        ids that it did not hand out are refused.
+        """
+        given = as_sample_labels(labels, "labels", self.task == "multilabel")
+        rows = Rows({"ids": as_ids(ids), "labels": given})
+        header = pb.LabelRequest(pool=self.name, overwrite=bool(overwrite), batch=_batch(batch))
         return write_all(self._connection, "Label", header, rows)
 
     @user_call
@@ -171,14 +184,20 @@ class Pool(Analysis):
         return self._change("Unlabel", ids)
 
     @user_call
-    def exclude(self, ids: Any) -> int:
-        """Has every call pass over these samples. Keeps their labels and refunds nothing."""
-        return self._change("Exclude", ids)
+    def exclude(self, ids: Any = None, *, batch: str | None = None) -> int:
+        """Has every call pass over these samples. Keeps their labels and refunds nothing.
+
+        With `batch`, only samples that it still has pending change: all of those, without `ids`.
+        """
+        return self._change("Exclude", ids, batch)
 
     @user_call
-    def release(self, ids: Any) -> int:
-        """Makes pending or excluded samples available again, and refunds the pending ones."""
-        return self._change("Release", ids)
+    def release(self, ids: Any = None, *, batch: str | None = None) -> int:
+        """Makes pending or excluded samples available again, and refunds the pending ones.
+
+        With `batch`, only samples that it still has pending change: all of those, without `ids`.
+        """
+        return self._change("Release", ids, batch)
 
     @user_call
     def delete(self, ids: Any) -> int:
@@ -218,7 +237,7 @@ class Pool(Analysis):
         request = pb.ListSamplesRequest(
             pool=self.name,
             state=None if state is None else as_text(state, "state"),
-            batch=None if batch is None else as_text(batch, "batch"),
+            batch=_batch(batch),
         )
         return self._ask("ListSamples", request, where, among)
 
@@ -254,9 +273,14 @@ class Pool(Analysis):
         self._connection.call("OpenStream", request)
         return Stream(self._connection, self.name, name)
 
-    def _change(self, method: str, ids: Any) -> int:
-        rows = Rows({"ids": as_column(ids, "ids")})
-        return write_all(self._connection, method, pb.SamplesRequest(pool=self.name), rows)
+    def _change(self, method: str, ids: Any, batch: str | None = None) -> int:
+        rows = Rows({} if ids is None and batch is not None else {"ids": as_ids(ids)})
+        header = pb.SamplesRequest(pool=self.name, batch=_batch(batch))
+        return write_all(self._connection, method, header, rows)
 
     def _list(self, method: str) -> pa.Table:
         return read_table(self._connection.call(method, pb.PoolRequest(pool=self.name)))
+
+
+def _batch(name: str | None) -> str | None:
+    return None if name is None else as_text(name, "batch")

@@ -21,7 +21,9 @@ class Batch:
     """None for a dry run."""
     strategy: str
     model: str | list[str] | None
-    """The model that was read, a list for a committee, or None."""
+    """The model or models that were named, or else read. Pass it back to repeat the selection."""
+    embedding_source: str | None
+    """The model whose embeddings were read; empty for the pool's own, None if not recorded."""
     seed: int
     unscored: int
     """How many candidates were left out for lack of an array that the strategy reads."""
@@ -76,6 +78,7 @@ def read_batch(pages: Sequence[pb.BatchPage]) -> Batch:
         name=batch.name or None,
         strategy=batch.strategy,
         model=models[0] if len(models) == 1 else models or None,
+        embedding_source=batch.embedding_source if batch.HasField("embedding_source") else None,
         seed=batch.seed,
         unscored=batch.unscored,
         shortfall=batch.shortfall or None,

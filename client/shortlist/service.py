@@ -2,17 +2,19 @@
 
 import os
 import uuid
+import warnings
 from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
 
 from shortlist.backup import back_up
+from shortlist.errors import Timeout, Unavailable
 from shortlist.inputs import as_integer, as_text, user_call
 from shortlist.pool import Pool
-from shortlist.results import Strategy, read_strategy
+from shortlist.results import Strategy, read_status, read_strategy
 from shortlist.transport import security
-from shortlist.transport.connection import Connection, Remote
+from shortlist.transport.connection import LEAST_SILENCE, Connection, Remote
 from shortlist.transport.embedded import Embedded
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_table
@@ -50,7 +52,14 @@ class Service:
             metric=as_text(metric, "metric"),
             task=as_text(task, "task"),
         )
-        return Pool(self._connection, self._connection.call("CreatePool", request))
+        described = self._connection.call("CreatePool", request)
+        if budget is not None and budget != (has := read_status(described).budget):
+            warnings.warn(
+                f"the pool {name!r} exists with {'no budget' if has is None else f'budget={has}'}, "
+                f"so budget={budget} was ignored. Change it with set_budget.",
+                stacklevel=3,
+            )
+        return Pool(self._connection, described)
 
     @user_call
     def pool(self, name: str) -> Pool:
@@ -111,7 +120,7 @@ def connect(
     if token := token or os.environ.get("SHORTLIST_TOKEN"):
         encrypted = credentials or encrypted_link or security.is_on("SHORTLIST_ENCRYPTED_LINK")
         security.check_token(token, address, bool(encrypted))
-    return _greeted(Connection(Remote(address), token, retry_for, credentials), timeout)
+    return _greeted(Connection(Remote(address), token, retry_for, credentials), timeout, True)
 
 
 def open(folder: str | os.PathLike[str]) -> Service:
@@ -120,13 +129,16 @@ def open(folder: str | os.PathLike[str]) -> Service:
     A server started this way ends when the last process that opened the folder closes it or dies.
     """
     endpoint = Embedded(Path(folder).expanduser().resolve())
-    return _greeted(Connection(endpoint, None, _RETRY_SECONDS), _RETRY_SECONDS)
+    return _greeted(Connection(endpoint, None, _RETRY_SECONDS), _RETRY_SECONDS, False)
 
 
-def _greeted(connection: Connection, timeout: float) -> Service:
+def _greeted(connection: Connection, timeout: float, remote: bool) -> Service:
     try:
-        connection.call("ListStrategies", pb.ListStrategiesRequest(), retry_for=timeout)
-    except BaseException:
+        limit = timeout + LEAST_SILENCE if remote else None
+        connection.call("ListStrategies", pb.ListStrategiesRequest(), limit, timeout)
+    except BaseException as error:
         connection.close()
+        if isinstance(error, Timeout):
+            raise Unavailable(f"the server did not answer within {timeout:g} seconds.") from None
         raise
     return Service(connection)

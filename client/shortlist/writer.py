@@ -9,16 +9,17 @@ import pyarrow as pa
 from shortlist.errors import InvalidInput
 from shortlist.inputs import (
     as_array,
-    as_column,
+    as_ids,
     as_integer,
     as_labels,
     as_named,
+    as_sample_labels,
     as_text,
     user_call,
 )
 from shortlist.transport.upload import CHUNK_BYTES, Rows, Upload
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist.wire.columns import write_column
+from shortlist.wire.columns import read_column, write_column
 
 
 def push_header(
@@ -46,10 +47,15 @@ def push_header(
     return header
 
 
-def model_rows(ids: Any, predicted: Any, scores: Any, **arrays: Any) -> Rows:
-    columns = {"ids": as_column(ids, "ids")}
-    if predicted is not None:
+def model_rows(
+    header: pb.PushRequest, multilabel: bool, ids: Any, predicted: Any, scores: Any, **arrays: Any
+) -> Rows:
+    columns = {"ids": as_ids(ids)}
+    if predicted is not None and header.members:
         columns["predicted"] = as_labels(predicted, "predicted")
+    elif predicted is not None:
+        classes = read_column(header.classes, "classes") if header.HasField("classes") else None
+        columns["predicted"] = as_sample_labels(predicted, "predicted", multilabel, classes)
     return Rows(
         columns,
         {name: as_array(array, name) for name, array in arrays.items() if array is not None},
@@ -60,7 +66,8 @@ def model_rows(ids: Any, predicted: Any, scores: Any, **arrays: Any) -> Rows:
 class Writer:
     """From `Pool.writer`. The model appears when the `with` block ends without an exception."""
 
-    def __init__(self, upload: Upload, wait_for_parts: float) -> None:
+    def __init__(self, upload: Upload, multilabel: bool, wait_for_parts: float) -> None:
+        self._multilabel = multilabel
         self._upload = upload
         self._wait_for_parts = wait_for_parts
         self._held: list[Rows] = []
@@ -98,6 +105,8 @@ class Writer:
         if not self._open:
             raise InvalidInput("the writer is not open. Use `with pool.writer(model) as writer:`.")
         rows = model_rows(
+            self._upload.header,
+            self._multilabel,
             ids,
             predicted,
             scores,

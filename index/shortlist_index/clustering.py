@@ -40,20 +40,33 @@ def cluster_all(
     compute: Compute, space: Space, rows: Ints, k: int, rng: np.random.Generator
 ) -> Ints:
     """`cluster` for a pool of any size: centroids from a sample, then one pass over the rows."""
-    if (
-        len(rows) <= _LEAST_TRAINING_ROWS
-        or k * _LEAST_ROWS_PER_CLUSTER * space.width > HELD_NUMBERS
-    ):
+    if not _trains_on_sample(len(rows), k, space.width):
         return cluster(compute, space, rows, k, rng)
     sample = training_sample(compute, space, rows, k, rng, _ROWS_PER_CLUSTER)
     centroids = kmeans(compute, sample, np.ones(len(sample)), k, sample[:0], rng, _ITERATIONS)
     return assign(compute, space, rows, centroids)
 
 
+def approximation(rows: int, k: int, width: int) -> str | None:
+    """How `cluster_all` departs from plain k-means at this size, in words for users."""
+    if _trains_on_sample(rows, k, width):
+        count = _training_rows(k, width, _ROWS_PER_CLUSTER)
+        return f"the centroids came from a random {count:,} samples" if count < rows else None
+    return "the clusters were found one region at a time" if needs_regions(k, rows, width) else None
+
+
+def _trains_on_sample(rows: int, k: int, width: int) -> bool:
+    return rows > _LEAST_TRAINING_ROWS and k * _LEAST_ROWS_PER_CLUSTER * width <= HELD_NUMBERS
+
+
+def _training_rows(k: int, width: int, each: int) -> int:
+    return max(2 * k, min(max(_LEAST_TRAINING_ROWS, each * k), HELD_NUMBERS // width))
+
+
 def training_sample(
     compute: Compute, space: Space, rows: Ints, k: int, rng: np.random.Generator, each: int
 ) -> Points:
-    count = max(2 * k, min(max(_LEAST_TRAINING_ROWS, each * k), HELD_NUMBERS // space.width))
+    count = _training_rows(k, space.width, each)
     return compute.take(space, np.sort(rng.choice(rows, min(len(rows), count), replace=False)))
 
 

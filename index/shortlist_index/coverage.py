@@ -16,7 +16,7 @@ from shortlist_index.centres import Centres
 from shortlist_index.device import CPU, each_tile, true_places
 from shortlist_index.kernels import Kernel, Shape
 from shortlist_index.points import Points, pick
-from shortlist_index.ranking import Ranked
+from shortlist_index.ranking import Ranked, Ties
 
 _KEPT_ENTRIES = 3 << 22
 _LEADERS = 32
@@ -33,19 +33,22 @@ def cover(
     size: int,
     covering: Points,
     check: Callable[[], None],
+    ties: Ties,
     weights: Floats | None = None,
 ) -> Ranked:
     """Positions of up to `size` candidates, and their gains. It stops when all is covered.
 
-    The population starts as covered as `covering` makes it. Ties go to the first candidate.
+    The population starts as covered as `covering` makes it.
     """
     state = _Coverage(candidates, population, shape, covering, weights)
     bounds, fresh = np.full(len(candidates), np.inf), np.zeros(len(candidates), bool)
+    precedence = ties.uniform(np.arange(len(candidates)))
     picks: list[int] = []
     gains, count = [], len(candidates)
     while len(picks) < min(size, len(candidates)):
         check()
-        best = int((bounds >= bounds.max() * (1 - _TIE)).argmax())
+        leading = np.flatnonzero(bounds >= bounds.max() * (1 - _TIE))
+        best = int(leading[precedence[leading].argmax()])
         if bounds[best] <= state.noise:
             break
         if fresh[best]:

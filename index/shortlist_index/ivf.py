@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Ints, Mask, spread, tiles
+from shortlist_index.arrays import Ints, Mask, positions_by_value, spread, tiles
 from shortlist_index.centres import origin_of
 from shortlist_index.faiss_build import gpu_resources, load_faiss
 from shortlist_index.flat import GPU_MOST_RESULTS
@@ -19,6 +19,9 @@ from shortlist_index.spaces import AnySpace
 
 _CELL_RECALL = 0.98
 _CODE_RECALL = 0.97
+_PROBE_STEP = 1.3
+_UNUSUALLY_FAR = 1.15
+"""Times the distance within which nearly all tuning queries found their neighbours."""
 _TUNING_QUERIES = 400
 _TRAINING_ROWS_PER_CELL = 40
 _FLOAT16_LIMIT = 60_000.0
@@ -37,6 +40,7 @@ class Ivf:
         self._origin = origin_of(sample)
         self._scale = 100 / max(float((sample.vectors - self._origin).abs().max()), 1e-30)
         self._probes: dict[int, int] = {}
+        self._usual_reach: dict[int, float] = {}
         self._index: Any = None
         self._on_gpu = threading.local()
 
@@ -57,26 +61,45 @@ class Ivf:
         return len(self.rows) * (int(self._index.code_size) + 18)
 
     def search(
-        self, space: AnySpace, queries: Points, k: int, allowed: Mask, check: Callable[[], None]
+        self,
+        space: AnySpace,
+        queries: Points,
+        k: int,
+        allowed: Mask,
+        current: Mask,
+        check: Callable[[], None],
     ) -> Found:
-        """`allowed` is by position in `rows`, and `space` holds those as they were indexed."""
+        """Each query gets k of the `allowed` rows, if there are k.
+
+        Both masks are by position in `rows`. `space` holds the `current` ones as they were indexed.
+        """
         tuned_k = 10 if k <= 12 else 100 if k <= 120 else 1000
         if tuned_k not in self._probes:
             self._probes[tuned_k] = self._tune(
-                *self._truth(space, self.rows[allowed], tuned_k, check)
+                *self._truth(space, self.rows[current], tuned_k, check)
             )
-        probes, bitmap = self._probes[tuned_k], None
+        probes, bitmap = np.full(len(queries), self._probes[tuned_k]), None
         if not allowed.all():
             by_ordinal = np.zeros(self.rows[-1] + 1, bool)
             by_ordinal[self.rows[allowed]] = True
             bitmap = np.packbits(by_ordinal, bitorder="little")
-            probes = self._widened(queries, probes, allowed)
-        found = []
-        for tile in tiles(len(queries), _shortlist(k), 1 << 19):
-            check()
-            candidates = self._candidates(queries[tile], k, probes, bitmap)
-            found.append(best_of(space, queries[tile], candidates, k, self.rows[allowed.argmax()]))
-        return Found.stack(found)
+            probes = self._widened(queries, self._probes[tuned_k], allowed)
+
+        k, stand_in = min(k, int(allowed.sum())), self.rows[allowed.argmax()]
+        found = Found(np.full((len(queries), k), -1), np.full((len(queries), k), np.inf))
+        for group in positions_by_value(probes):
+            for own in (group[tile] for tile in tiles(len(group), _shortlist(k), 1 << 19)):
+                check()
+                candidates = self._candidates(queries[own], k, int(probes[own[0]]), bitmap)
+                best = best_of(space, queries[own], candidates, k, stand_in)
+                found.rows[own], found.distances[own] = best.rows, best.distances
+        # The tuning says nothing about a query whose neighbours are far off: one unlike the pool,
+        # or one whose surroundings a filter has emptied. Missing results are infinitely far.
+        unsure = found.distances[:, -1] > _UNUSUALLY_FAR * self._usual_reach[tuned_k]
+        if len(short := np.flatnonzero(unsure)):
+            exact = scan(space, self.rows[allowed], queries[short], k, check)
+            found.rows[short], found.distances[short] = exact.rows, exact.distances
+        return found
 
     def _build(self, space: AnySpace, kind: str, width: int, check: Callable[[], None]) -> None:
         faiss = load_faiss()
@@ -107,9 +130,11 @@ class Ivf:
     def _truth(
         self, space: AnySpace, rows: Ints, k: int, check: Callable[[], None]
     ) -> tuple[Points, Ints]:
-        """Some of the rows, and the k nearest others to each."""
+        """Some of the rows, and the k nearest others to each. Notes how far those are."""
         queries = space.points(spread(rows, _TUNING_QUERIES if k < 1000 else 50), self._device)
-        return queries, scan(space, rows, queries, min(k + 1, len(rows)), check).rows[:, 1:]
+        found = scan(space, rows, queries, min(k + 1, len(rows)), check)
+        self._usual_reach[k] = float(np.quantile(found.distances[:, -1], 0.995))
+        return queries, found.rows[:, 1:]
 
     def _tune(self, queries: Points, truth: Ints) -> int:
         """How many cells must be probed to reach nearly all true neighbours."""
@@ -117,13 +142,21 @@ class Ivf:
         cells = self._cell_of[np.searchsorted(self.rows, truth)].astype(np.int64)
         return int(np.quantile(np.take_along_axis(rank, cells, 1), _CELL_RECALL)) + 2
 
-    def _widened(self, queries: Points, probes: int, allowed: Mask) -> int:
-        """Enough probes to see as many rows through a filter as `probes` would without it."""
-        order = self._cell_order(queries[spread(np.arange(len(queries)), 256)])
+    def _widened(self, queries: Points, probes: int, allowed: Mask) -> Ints:
+        """For each query, enough probes to see as many rows through a filter as without it.
+
+        A filter may empty the cells around one query and leave another's alone.
+        """
         sizes = np.bincount(self._cell_of, minlength=self._cells)
         passing = np.bincount(self._cell_of[allowed], minlength=self._cells)
-        usual = sizes[order[:, :probes]].sum(1, keepdims=True)
-        return int(np.quantile((passing[order].cumsum(1) < usual).sum(1), 0.95)) + 1
+        needed = np.empty(len(queries))
+        for tile in tiles(len(queries), self._cells):
+            order = self._cell_order(queries[tile])
+            usual = sizes[order[:, :probes]].sum(1, keepdims=True)
+            needed[tile] = (passing[order].cumsum(1) < usual).sum(1) + 1
+        # Rounded up to a few values, since queries with the same one are searched together.
+        steps = np.ceil(np.log(needed / probes).clip(min=0) / np.log(_PROBE_STEP))
+        return np.asarray(np.minimum(probes * _PROBE_STEP**steps, self._cells), np.int64)
 
     def _cell_order(self, queries: Points) -> Ints:
         return np.asarray(self._index.quantizer.search(self._encode(queries), self._cells)[1])

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shortlist_index.arrays import Ints, Mask
+from shortlist_index.arrays import Ints, Mask, tiles
 from shortlist_index.device import CPU, device_tiles, inner_products
 from shortlist_index.spaces import Space
 
@@ -18,6 +19,7 @@ _CONFIDENCE = 30.0
 """scikit-learn's C, for features whose mean squared length is 1."""
 _LONGEST_FEATURE = 5.0
 _ITERATIONS = 100
+_LOGITS_AT_ONCE = 1 << 22
 
 
 def as_features(offsets: Tensor, scale: float) -> Tensor:
@@ -27,11 +29,22 @@ def as_features(offsets: Tensor, scale: float) -> Tensor:
 
 
 def fit(
-    features: Tensor, targets: Tensor, start: Tensor, multilabel: bool, check: Callable[[], None]
+    features: Tensor, targets: Ints, start: Tensor, multilabel: bool, check: Callable[[], None]
 ) -> Tensor:
-    """Weights like `start`: (classes, dimensions + 1), the bias last. `targets` are 0 or 1."""
-    features = torch.nn.functional.pad(features, (0, 1), value=1)
-    transposed, weights = features.T.contiguous(), start.clone()
+    """Weights like `start`: (classes, dimensions + 1), the bias last.
+
+    `targets` lists each row's classes as (row, class) pairs, by row. A table of all rows by all
+    classes may not fit in memory.
+    """
+    features, weights, blocks = (
+        torch.nn.functional.pad(features, (0, 1), value=1),
+        start.clone(),
+        [],
+    )
+    for tile in tiles(len(features), len(weights), _LOGITS_AT_ONCE):
+        pairs = targets[slice(*np.searchsorted(targets[:, 0], [tile.start, tile.stop]))]
+        places = torch.from_numpy((pairs[:, 0] - tile.start) * len(weights) + pairs[:, 1])
+        blocks.append((features[tile], features[tile].T.contiguous(), places.to(features.device)))
     optimiser = torch.optim.LBFGS(
         [weights],
         max_iter=_ITERATIONS,
@@ -42,15 +55,20 @@ def fit(
     )
 
     def loss() -> Tensor:
-        check()
-        logits = inner_products(features, weights)
-        if multilabel:
-            predicted, partition = logits.sigmoid(), torch.nn.functional.softplus(logits)
-        else:
-            predicted, partition = logits.softmax(1), logits.logsumexp(1)
-        errors = (predicted - targets).T.contiguous()
-        weights.grad = (inner_products(errors, transposed) + weights / _CONFIDENCE) / len(features)
-        misfit = partition.sum(dtype=torch.float64) - (logits * targets).sum(dtype=torch.float64)
+        gradient, misfit = weights / _CONFIDENCE, weights.new_zeros((), dtype=torch.float64)
+        for rows, transposed, true in blocks:
+            check()
+            logits = inner_products(rows, weights)
+            if multilabel:
+                errors, partition = logits.sigmoid(), torch.nn.functional.softplus(logits)
+            else:
+                errors, partition = logits.softmax(1), logits.logsumexp(1)
+            errors.view(-1)[true] -= 1
+            gradient += inner_products(errors.T.contiguous(), transposed)
+            misfit += partition.sum(dtype=torch.float64) - logits.take(true).sum(
+                dtype=torch.float64
+            )
+        weights.grad = gradient / len(features)
         return (misfit + weights.square().sum() / (2 * _CONFIDENCE)) / len(features)
 
     optimiser.step(loss)  # type: ignore[no-untyped-call]

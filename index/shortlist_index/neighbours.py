@@ -20,7 +20,7 @@ from shortlist_index.device import smallest
 from shortlist_index.faiss_build import faiss_serves, has_faiss
 from shortlist_index.ivf import Ivf
 from shortlist_index.points import Points, pick
-from shortlist_index.ranking import Ranked, merge_ranked
+from shortlist_index.ranking import Ranked, Ties
 from shortlist_index.screens import Screen, could_be_nearest, is_trusted, packed_numbers, screens
 from shortlist_index.shards import Compute, Part
 from shortlist_index.spaces import HeldSpace, Space
@@ -78,14 +78,17 @@ def top_by_neighbours(
     k: int,
     size: int,
     method: Method,
+    ties: Ties,
 ) -> Ranked:
-    """`centres` are ascending ordinals, at least k. Ties go to the lowest ordinal throughout."""
+    """`centres` are ascending ordinals, at least k. Of equally near ones, the lowest counts."""
     points = compute.take(space, centres)
     if len(kept := without_surplus_copies(points, k)) < len(centres):
         points, centres = points[kept], centres[kept]
     score = score_against(centres)
     with compute.job(rows, space) as job:
-        return merge_ranked(job.sweep(_top, centres, points, score, k, size, method), size)
+        shared = centres, points, score, k, size, method
+        parts = job.sweep_each(_top, [(*shared, own) for own in ties.by_shard(job)])
+    return ties.merge(parts, rows, size)
 
 
 def _top(
@@ -96,6 +99,7 @@ def _top(
     k: int,
     size: int,
     method: Method,
+    ties: Ties,
 ) -> Ranked:
     points, score = points.to(part.device), score.to(part.device)
     nearest, bounds = _finder(part, points, k, method), np.full(len(part.rows), np.inf)
@@ -115,8 +119,7 @@ def _top(
         chosen[largest(bounds, count)] = True
         rows = np.concatenate([best[0], part.rows[waiting[chosen]]])
         scores = np.append(best[1], part.by_tiles(mean_score, rows[len(best[0]) :], width))
-        order = np.argsort(rows)
-        best = merge_ranked([(rows[order], scores[order])], size)
+        best = ties.merge([(rows, scores)], part.rows, size)
         left = ~chosen & (bounds >= best[1][-1])
         waiting, bounds, done = waiting[left], bounds[left], done + count
     return best
@@ -132,10 +135,8 @@ def _finder(
     index = Ivf(held, np.arange(len(points)), part.device, part.check)
 
     def nearest(rows: Points) -> Tensor:
-        numbers = torch.from_numpy(index.search(held, rows, k, everyone, part.check).rows)
-        short = (numbers < 0).any(1).nonzero()[:, 0]  # its cells held fewer than k
-        numbers[short] = centres.nearest(rows[short], k).cpu()
-        return numbers.to(part.device)
+        found = index.search(held, rows, k, everyone, everyone, part.check)
+        return torch.from_numpy(found.rows).to(part.device)
 
     return nearest
 

@@ -1,7 +1,7 @@
 """The rows with the highest scores."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from shortlist_index.arrays import Floats, Ints, Mask, largest
-from shortlist_index.shards import Compute, Part
+from shortlist_index.shards import Compute, Job, Part
 from shortlist_index.spaces import Matrix, Probabilities
 
 Ranked = tuple[Ints, Floats]
@@ -66,6 +66,53 @@ class Scorer:
         return self.source.has(rows)
 
 
+@dataclass(frozen=True)
+class Ties:
+    """A seeded order for equal scores. Files are often sorted by class, so theirs would not do.
+
+    It goes by a row's position among the job's rows, and so does not depend on the shards.
+    """
+
+    seed: int
+    start: int = 0
+
+    @staticmethod
+    def of(rng: np.random.Generator) -> "Ties":
+        """Leaves the generator's own draws as they would have been."""
+        return Ties(int(rng.spawn(1)[0].integers(1 << 62)))
+
+    def by_shard(self, job: Job[Any]) -> list["Ties"]:
+        return [replace(self, start=start) for start in job.starts]
+
+    def uniform(self, places: Ints) -> Floats:
+        """For each position, a number between 0 and 1 (SplitMix64)."""
+        mixed = (places + self.start).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        mixed += np.uint64(self.seed)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            mixed ^= mixed >> np.uint64(shift)
+            mixed *= np.uint64(factor)
+        return np.asarray(((mixed >> np.uint64(12)) + 0.5) / (1 << 52))
+
+    def largest(self, scores: Floats, count: int, places: Ints | None = None) -> Ints:
+        """Positions of the `count` highest scores, descending.
+
+        `places` are their rows' positions, if `scores` is not of all rows.
+        """
+        own = np.arange(len(scores))
+        places = own if places is None else places
+        if 0 < count < len(scores):
+            cut = np.partition(scores, -count)[-count]
+            above, tied = np.flatnonzero(scores > cut), np.flatnonzero(scores == cut)
+            own = np.append(above, tied[largest(self.uniform(places[tied]), count - len(above))])
+        return own[np.lexsort((-self.uniform(places[own]), -scores[own]))][:count]
+
+    def merge(self, parts: Sequence[Ranked], rows: Ints, count: int) -> Ranked:
+        """Each shard's best of a job on `rows`, as one ranking."""
+        found, scores = (np.concatenate(side) for side in zip(*parts, strict=True))
+        best = self.largest(scores, count, np.searchsorted(rows, found))
+        return found[best], scores[best]
+
+
 def stored_score(matrix: Matrix, rows: Ints, device: torch.device) -> Tensor:
     return torch.from_numpy(matrix.take(rows)[:, 0])
 
@@ -74,10 +121,11 @@ def negated_score(matrix: Matrix, rows: Ints, device: torch.device) -> Tensor:
     return -stored_score(matrix, rows, device)
 
 
-def top(compute: Compute, scorer: Scorer, rows: Ints, count: int) -> Ranked:
-    """The `count` highest, in descending order. Ties go to the lowest ordinal."""
+def top(compute: Compute, scorer: Scorer, rows: Ints, count: int, ties: Ties) -> Ranked:
+    """The `count` highest, in descending order."""
     with compute.job(rows, scorer) as job:
-        return merge_ranked(job.sweep(_top, count), count)
+        parts = job.sweep_each(_top, [(count, own) for own in ties.by_shard(job)])
+    return ties.merge(parts, rows, count)
 
 
 def below(compute: Compute, scorer: Scorer, rows: Ints, limit: float) -> Ranked:
@@ -97,7 +145,8 @@ def power_sample(
 ) -> Ranked:
     """Draws without replacement, in proportion to score ** (1 / temperature)."""
     with compute.job(rows, scorer) as job:
-        parts = job.sweep(_drawn, count, temperature, int(rng.integers(1 << 62)))
+        draws = Ties.of(rng).by_shard(job)
+        parts = job.sweep_each(_drawn, [(count, temperature, own) for own in draws])
     drawn, scores, keys = (np.concatenate(side) for side in zip(*parts, strict=True))
     best = largest(keys, count)
     return drawn[best], scores[best]
@@ -120,9 +169,9 @@ def part_scores(part: Part[Any], scorer: Scorer) -> Floats:
     return part.once((scorer.function, scorer.source.key), compute)
 
 
-def _top(part: Part[Scorer], count: int) -> Ranked:
+def _top(part: Part[Scorer], count: int, ties: Ties) -> Ranked:
     scores = part_scores(part, part.source)
-    best = largest(scores, count)
+    best = ties.largest(scores, count)
     return part.rows[best], scores[best]
 
 
@@ -132,16 +181,13 @@ def _below(part: Part[Scorer], limit: float) -> Ranked:
 
 
 def _drawn(
-    part: Part[Scorer], count: int, temperature: float, seed: int
+    part: Part[Scorer], count: int, temperature: float, draws: Ties
 ) -> tuple[Ints, Floats, Floats]:
     scores = part_scores(part, part.source)
     sign = -1 if part.source.function is negated_score else 1  # then the power is negative
     if (sign * scores < 0).any():
         raise NegativeScore
-    # Each ordinal has its own place in the stream, so the draw does not depend on the shards.
-    places, stream = part.rows - part.span.start, np.random.PCG64(seed)
-    stream.advance(part.span.start)
-    uniform = np.random.Generator(stream).random(places.max(initial=0) + 1)[places]
+    uniform = draws.uniform(np.arange(len(scores)))
     keys = sign * np.log(np.maximum(sign * scores, 1e-300)) / temperature - np.log(
         -np.log1p(-uniform)
     )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from shortlist_index.centres import Centres, origin_of
-from shortlist_index.device import has_fast_bfloat16, has_fast_int8, smallest
+from shortlist_index.device import Int8Product, has_fast_bfloat16, has_fast_int8, smallest
 from shortlist_index.gauges import FOLD, TorchGauge, quick_min
 from shortlist_index.points import Points
 
@@ -146,21 +146,17 @@ class _InInt8:
         scales = vectors.abs().amax(1).clamp_(min=1) / 127
         more = padded - len(vectors)
         weights = torch.nn.functional.pad((vectors / scales[:, None]).round_(), (0, 0, 0, more))
-        usual_shape = [512, weights.shape[1]]  # without it they are laid out for single rows
-        self._weights = torch.ops.onednn.qlinear_prepack(weights.to(torch.int8), usual_shape)
-        self._scales = torch.nn.functional.pad(2 * scales, (0, more), value=1)
-        self._bias = torch.nn.functional.pad(-squares - self._floor, (0, more), value=-1)
-        self._bias -= 128 * self._scales * weights.sum(1)  # rows are shifted to be unsigned
-        self._zeros = torch.zeros(padded, dtype=torch.int64)
+        scales = torch.nn.functional.pad(2 * scales, (0, more), value=1)
+        bias = torch.nn.functional.pad(-squares - self._floor, (0, more), value=-1)
+        bias -= 128 * scales * weights.sum(1)  # rows are shifted to be unsigned
+        self._product = Int8Product(weights.to(torch.int8), scales, bias)
 
     def table(self, points: Points) -> tuple[Tensor, Tensor]:
         scaled = (points.vectors - self._origin).div_(self._step)
         lengths = torch.linalg.vector_norm(scaled, dim=1) * self._step
         lengths.masked_fill_((scaled.amax(1) > 127.5) | (scaled.amin(1) < -127.5), math.inf)
         rows = scaled.add_(128.5).clamp_(0, 255).to(torch.int16).to(torch.uint8)
-        given = (rows, 1.0, 0, self._weights, self._scales, self._zeros, self._bias, 1.0, 0)
-        table = torch.ops.onednn.qlinear_pointwise(*given, torch.bfloat16, "relu", [], "")
-        return table.view(torch.int16), lengths
+        return self._product(rows).view(torch.int16), lengths
 
     def nearest(self, entries: Tensor) -> Tensor:
         return entries.amax(1)

@@ -50,7 +50,8 @@ def _search(part: Part[Space], queries: Points, k: int, exact: bool) -> tuple[Fo
     allowed[fresh] = False
     found = [_search_flat(part, fresh, queries, k)]
     if allowed.any():
-        found.append(index.search(space, queries, k, allowed[index.rows], part.check))
+        current = space.has(index.rows) & ~np.isin(index.rows, since)
+        found.append(index.search(space, queries, k, allowed[index.rows], current, part.check))
     return Found.merge(found, k), "ivf"
 
 

@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 import numpy as np
@@ -30,6 +31,7 @@ Arguments = ParamSpec("Arguments")
 _CACHE_BYTES = 200 << 20
 _CACHE_BYTES_PER_ROW = 140  # an IVF index and a few scores
 _COPIES_OF_TAKEN = 3  # centred, then encoded
+_CACHED_BLOCK = 1 << 16
 _NO_END = 1 << 62
 _job_numbers = itertools.count()
 
@@ -103,13 +105,16 @@ class Part(Generic[Source]):
         """One number for each row, computed only for those not yet cached under `key`."""
         if not len(self.rows):
             return np.zeros(0)
-        entry, places = ("once", key, self.span), self.rows - self.span.start
-        known = self.cache.get(entry)
-        if known is None or len(known) <= places[-1]:
-            values = compute(self.rows)
-            known = np.full(places[-1] + 1, np.nan)
-            known[places] = values
-            self.cache.put(entry, known, known.nbytes)
+        entry = ("once", key, self.span)
+        start, known = self.cache.get(entry) or (0, np.zeros(0))
+        places = self.rows - start
+        if places[0] < 0 or len(known) <= places[-1]:
+            values, start = compute(self.rows), self.rows[0] - self.rows[0] % _CACHED_BLOCK
+            # Deleted samples leave gaps in the ordinals, which must not fill the memory.
+            if (length := self.rows[-1] + 1 - start) <= max(8 * len(values), 64 * _CACHED_BLOCK):
+                known = np.full(length, np.nan)
+                known[self.rows - start] = values
+                self.cache.put(entry, (start, known), known.nbytes)
             return values
         values = known[places]
         missing = np.flatnonzero(np.isnan(values))
@@ -185,7 +190,7 @@ class Compute:
     @contextmanager
     def job(self, rows: Ints, source: Source) -> Iterator["Job[Source]"]:
         """`rows` ascend."""
-        number = next(_job_numbers)
+        number, starts = next(_job_numbers), []
         with ExitStack() as opened:
             for shard, span in zip(
                 self.shards, spans(self.ordinals, len(self.shards)), strict=True
@@ -193,7 +198,8 @@ class Compute:
                 first, last = np.searchsorted(rows, [span.start, span.stop])
                 shard.open(number, rows[first:last], source, span, self.check)
                 opened.callback(shard.close, number)
-            yield Job(self, number)
+                starts.append(int(first))
+            yield Job(self, number, starts)
 
     def take(self, space: PointSource, rows: Ints) -> Points:
         """Gathers a few rows, in the order given."""
@@ -207,6 +213,7 @@ class Compute:
         self, function: Callable[[Source, Ints, torch.device], Tensor], source: Source, rows: Ints
     ) -> Tensor:
         """`function` of a few ascending rows, such as their probabilities."""
+        self.check(_COPIES_OF_TAKEN * 4 * len(rows) * getattr(source, "width", 1))
         with self.job(rows, source) as job:
             return torch.cat([part.to(self.device) for part in job.sweep(_apply, function)])
 
@@ -223,15 +230,18 @@ def spans(ordinals: int, shards: int) -> list[range]:
 class Job(Generic[Source]):
     compute: Compute
     number: int
+    starts: list[int]
+    """Where each shard's rows start among the job's."""
 
     def sweep(
         self,
         function: Callable[Concatenate[Part[Source], Arguments], Result],
         *args: Arguments.args,
-        **_: Arguments.kwargs,
+        **keywords: Arguments.kwargs,
     ) -> list[Result]:
-        """Each shard's result, in order of ordinals. Arguments go by position."""
-        return self.sweep_each(function, [args] * len(self.compute.shards))
+        """Each shard's result, in order of ordinals."""
+        bound = partial(function, **keywords) if keywords else function
+        return self.sweep_each(bound, [args] * len(self.compute.shards))
 
     def sweep_each(self, function: Callable[..., Result], args: Sequence[Any]) -> list[Result]:
         """A sweep with a tuple of arguments for each shard."""

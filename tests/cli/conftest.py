@@ -19,7 +19,7 @@ def cli(service, folder, tmp_path, monkeypatch, capsys):
                 main()
             return stopped.value.code
         main()
-        printed = capsys.readouterr().out
+        printed, run.errors = capsys.readouterr()
         return json.loads(printed) if as_json else printed
 
     return run

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shortlist_index import residency
+from shortlist_index import coverage, device, residency
 from shortlist_index.device import CPU, choose_device
 from shortlist_index.residency import RESIDENT, Residency
 from shortlist_index.shards import LocalShard
@@ -154,7 +154,28 @@ def test_further_picks_do_not_each_wait_for_the_gpu(tmp_path, strategy):
             few, many = waits(300), waits(1800)
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    assert many - few < 1500
+    assert many - few < 1500 / 3
+
+
+@pytest.mark.skipif(DEVICE != CPU, reason="the test above counts the real waits")
+@pytest.mark.parametrize("strategy", ["k_center", "badge", "herding", "auto"])
+def test_further_picks_do_not_each_read_a_tensor_back(local_pool, monkeypatch, strategy):
+    def counted(method):
+        return lambda *args: reads.append(None) or method(*args)
+
+    def count(size):
+        reads.clear()
+        local_pool.select(size, strategy, seed=0, dry_run=True)
+        return len(reads)
+
+    x, p, reads = data.vectors("normal", 10_000, 32), data.probabilities(10_000, 5), []
+    data.fill(local_pool, x, p, range(50))
+    monkeypatch.setattr(coverage, "CPU", None)  # so that it groups its products as for a GPU
+    for name in ("cpu", "item", "tolist", "nonzero", "__bool__", "__float__", "__int__"):
+        monkeypatch.setattr(torch.Tensor, name, counted(getattr(torch.Tensor, name)))
+    few, many = count(300), count(1800)
+    assert few > 10
+    assert many - few < 1500 / 10
 
 
 def test_tiles_keep_their_order_and_an_error_waits_for_those_running():
@@ -169,3 +190,26 @@ def test_tiles_keep_their_order_and_an_error_waits_for_those_running():
     with pytest.raises(ZeroDivisionError):
         in_parallel(work, range(1000))
     assert (running, torch.get_num_threads()) == (set(), threads)
+
+
+@pytest.mark.parametrize("fault", ["gone", "other arguments", "wrong answers"])
+def test_public_operators_stand_in_when_torchs_private_ones_change(monkeypatch, request, fault):
+    def changed(left, *_):
+        if fault == "wrong answers":
+            return torch.zeros(len(left), 16)
+        raise (AttributeError if fault == "gone" else RuntimeError)
+
+    for cached in (device._multiplies, device.has_fast_int8):
+        cached.cache_clear()
+        request.addfinalizer(cached.cache_clear)
+    monkeypatch.setattr(device, "cpu_flags", lambda: frozenset(["sse4a", "avx512_vnni"]))
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", changed, raising=False)
+    monkeypatch.setattr(torch.ops.onednn, "qlinear_pointwise", changed, raising=False)
+    left, right = torch.randn(300, 256), torch.randn(300, 256)
+    assert torch.equal(device.inner_products(left, device.packed(right)), left @ right.T)
+    assert not device.has_fast_int8(CPU)
+
+
+def test_the_private_operators_of_the_tested_torch_pass_their_trial():
+    assert device._multiplies(device._through_layout)
+    assert device.has_fast_int8(CPU) == bool(device.cpu_flags() & {"avx512_vnni", "amx_int8"})

@@ -210,7 +210,7 @@ def test_a_doubtful_tokens_file_is_refused_without_quoting_it(tmp_path, text, me
 
 
 def test_a_tokens_file_as_windows_saves_it(tmp_path):
-    text = TOKENS.replace('"reader"', '"Read-Only"').replace("\n", "\r\n")
+    text = TOKENS.replace('"reader"', '"Reader"').replace("\n", "\r\n")
     (tmp_path / "tokens").write_text(text, "utf-8-sig", newline="")
     tokens = read_tokens(tmp_path / "tokens", {"SHORTLIST_TOKEN": "extra"})
     assert tokens.identify("bearer reader-secret").role is Role.READER

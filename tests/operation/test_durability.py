@@ -26,7 +26,7 @@ def test_everything_acknowledged_survives_a_kill(served):
         before, upcoming = data.everything(pool), pool.select(9, "cal", dry_run=True)
         served.restart()
         assert data.everything(pool) == before
-        assert pool.select(10, "badge", name="one").ids.tolist() == batch.ids.tolist()
+        assert pool.batch("one").ids.tolist() == batch.ids.tolist()
         assert pool.select(9, "cal").table == upcoming.table
 
 

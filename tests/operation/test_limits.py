@@ -68,7 +68,7 @@ def test_a_job_too_large_for_memory_is_refused_and_others_take_turns(tmp_path):
     ):
         pool = data.fill(service.create_pool("p", budget=100), x)
         with pytest.raises(shortlist.LimitExceeded, match=r"limit of 0\.70 GB"):
-            pool.search(ids=range(60_000), k=1, exact=True)
+            pool.select(100, "herding", sample=35_000)
         with ThreadPoolExecutor(8) as jobs:
             found = jobs.map(lambda n: pool.search(ids=[n], among=range(5000)), range(8))
             assert [len(table) for table in found] == [10] * 8

@@ -176,8 +176,12 @@ def test_each_older_format_opens_whole(tmp_path, fixture):
                 found = {"status": vars(pool.status())}
                 for table in ("samples", "labels", "batches", "models"):
                     found[table] = getattr(pool, table)().to_pylist()
+                for batch in found["batches"]:
+                    assert batch.pop("cost") + batch.pop("refunded") == batch["size"]
                 for strategy in ("margin", "k_center"):
                     found[strategy] = pool.select(5, strategy, dry_run=True).ids.tolist()
+                for own in (found, expected[pool.name]):
+                    own["margin"].sort()  # the seed orders equal scores
                 assert json.loads(json.dumps(found, default=str)) == expected[pool.name]
             assert not len(service.check())
 
@@ -191,6 +195,23 @@ def test_each_older_format_opens_whole(tmp_path, fixture):
         segment.unlink()
     with service_in_process(folder) as service:
         assert column(service.pool("tags").labels(), "id") == [100, 101, 102]
+
+
+def test_a_folder_of_format_2_carries_on(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format-2", tmp_path / "old")
+    with service_in_process(folder) as service:
+        pool = service.pool("tickets")
+        assert column(pool.batches(), "refunded") == [0, 0, 2, 0, 0, 1]
+        assert sum(column(pool.batches(), "cost")) == 40 - pool.status().budget_left
+        among = [f"t{n:02}" for n in range(5, -1, -1)]
+        again = pool.select(6, "random", among=among, name="first", seed=0)
+        assert (sorted(again.ids), again.embedding_source) == (["t00", "t01", "t02", "t05"], None)
+        assert "2 were deleted" in pool.select(2, "random", name="lost", seed=0).shortfall
+        assert (len(pool.batch("lost")), len(pool.select(2, name="empty"))) == (2, 2)
+        assert set(column(pool.pseudo_labels(1, model="named"), "label")) == {"ham", "spam"}
+        with pytest.raises(shortlist.InvalidInput, match="without classes="):
+            pool.pseudo_labels(model="unnamed")
+        assert not len(service.check())
 
 
 def test_deleting_frees_the_disk(tmp_path):

@@ -44,6 +44,8 @@ def valid_requests():
     for method in FUZZED:
         fields = method.input_type.fields_by_name
         own = {name: value for name, value in everything.items() if name in fields}
+        if method.name == "Select":
+            own["embeddings"] = "pool"
         yield method.name, getattr(pb, method.input_type.name)(**own).SerializeToString()
 
 

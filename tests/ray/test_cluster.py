@@ -2,12 +2,14 @@
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import psutil
 import pytest
 
 import shortlist
+from shortlist_index.shards import ShardLost
 from shortlist_server.strategies import STRATEGIES
 from support import data
 from support.ray_cluster import served_on
@@ -125,3 +127,14 @@ def test_a_server_without_the_clusters_token_is_refused(cluster, tmp_path, monke
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1
     assert "cannot join the Ray cluster" in done.stderr
+
+
+def test_a_shard_that_ray_kills_for_memory_counts_as_lost(monkeypatch):
+    import ray
+    from shortlist_server.cluster.remote import RayShard, Traffic
+
+    answers = [ray.exceptions.OutOfMemoryError("killed")] * 2 + ["cpu"]
+    monkeypatch.setattr(ray, "get", mock.Mock(side_effect=answers))
+    with pytest.raises(ShardLost):
+        RayShard(mock.Mock(), Traffic(), None, 10).fill({})
+    assert ray.get.call_count == 3

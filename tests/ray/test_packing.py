@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shortlist
+from shortlist_server.cluster.nodes import wait_for_nodes
 from shortlist_server.cluster.packing import Rows
 from shortlist_server.process.settings import parse_settings
 from support.ray_cluster import require_isolation
@@ -28,3 +29,18 @@ def test_ray_is_never_started_where_there_is_a_network():
 def test_the_server_never_starts_a_cluster_of_its_own():
     with pytest.raises(shortlist.InvalidInput, match="existing cluster"):
         parse_settings(["--ray", "local"], {})
+
+
+@pytest.mark.parametrize(
+    ("flags", "workers"),
+    [
+        ("--ray-shards 3 --ray-cpus 4", 3),
+        ("--ray-shards 4 --ray-cpus 2", 2),
+        ("--ray-shards 2 --device cuda", 2),
+        ("", 1),
+    ],
+)
+def test_the_server_waits_for_the_workers_that_its_shards_need(flags, workers):
+    joined = ([{}, *[{"CPU": 4, "GPU": 1}] * count] for count in range(9))
+    nodes = wait_for_nodes(parse_settings(flags.split(), {}), lambda: next(joined))
+    assert len(nodes) == 1 + workers

@@ -52,8 +52,9 @@ def test_a_name_returns_the_same_batch_and_charges_once(pool):
     first = pool.select(4, name="round", where=[("id", "<", 15)])
     pool.label(first.ids, [1] * 4)
     pool.delete(first.ids[:1])
-    for again in (pool.select(4, name="round", where=[("id", "<", 15)]), pool.batch("round")):
-        assert (again.table, again.seed, again.notes) == (first.table, first.seed, first.notes)
+    again, record = pool.select(4, name="round", where=[("id", "<", 15)]), pool.batch("round")
+    assert (again.table, again.seed, again.notes) == (first.table[1:], first.seed, first.notes)
+    assert (record.table, record.shortfall) == (first.table, None)
     assert left(pool) == 6
 
 

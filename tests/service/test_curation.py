@@ -53,7 +53,8 @@ def test_cells_miss_few_twins_across_their_boundaries(new_sharded_pool, monkeypa
     table = data.fill(new_sharded_pool(), x).duplicates(0.95)
     unit, kept = np.float32(reference.unit(x)), np.setdiff1d(range(len(x)), table["id"])
     had, have = (((own @ own.T >= 0.95).sum(1) > 1).sum() for own in (unit, unit[kept]))
-    assert table.schema.metadata[b"index"] == b"ivf"
+    assert table.schema.metadata[b"index"] == b"cells"
+    assert b"a few may be missed" in table.schema.metadata[b"note"]
     assert np.isin(table["duplicate_of"], kept).all()
     assert have <= 0.01 * had
 
@@ -146,3 +147,9 @@ def test_mistakes_are_named(new_pool):
     ):
         with pytest.raises(shortlist.InvalidInput, match=message):
             call()
+
+
+def test_clusters_say_when_they_come_from_a_sample(new_pool):
+    for rows, note in ((500, None), (60_000, b"the centroids came from a random 50,000 samples")):
+        table = data.fill(new_pool(), data.vectors("normal", rows, 2)).clusters(3)
+        assert table.schema.metadata.get(b"note") == note

@@ -1,5 +1,6 @@
 """Pseudo-labels and forgetting events."""
 
+import numpy as np
 import pytest
 
 import shortlist
@@ -57,5 +58,36 @@ def test_classes_that_cannot_be_the_labels_are_refused(pool):
     pool.add([1])
     pool.label([1], ["cat"])
     pool.push([1], "m", [[[1, 0], [0, 1]]], members=2)
-    with pytest.raises(shortlist.InvalidInput, match="classes= that name the labels"):
+    with pytest.raises(shortlist.InvalidInput, match="without classes="):
         pool.forgetting()
+
+
+@pytest.mark.parametrize("labels", [["cat", "dog"], [1, 2]])
+def test_a_call_that_needs_the_names_of_the_classes_asks_for_them(pool, labels):
+    pool.add(range(4), np.eye(4))
+    pool.label([0, 1], labels)
+    for name in "ab":
+        pool.push(range(4), name, [[1.0, 0.0]] * 4)
+    assert len(pool.select(1, "bald", ["a", "b"], dry_run=True)) == 1  # this needs no names
+    for call in (
+        pool.pseudo_labels,
+        lambda: pool.forgetting(["a", "b"]),
+        lambda: pool.select(1, "bald", ["a", "proxy"]),
+    ):
+        with pytest.raises(shortlist.InvalidInput, match="pushed without classes="):
+            call()
+    pool.push(range(4), "named", [[1.0, 0.0]] * 4, classes=labels)
+    assert column(pool.pseudo_labels(), "label") == [labels[0]] * 2
+
+
+def test_named_classes_may_lack_a_label_but_must_be_of_its_type(pool):
+    pool.add(range(4))
+    pool.label([0, 1], [0, 2])
+    pool.push(range(4), "m", [[1.0, 0.0]] * 4, classes=[0, 1])
+    pool.label([2], [1])
+    table = pool.pseudo_labels()
+    assert column(table, "label") == [0]
+    assert b"older than the latest labels" in table.schema.metadata[b"note"]
+    pool.push(range(4), "text", [[1.0, 0.0]] * 4, classes=["0", "1"])
+    with pytest.raises(shortlist.InvalidInput, match="classes= that name the labels"):
+        pool.pseudo_labels()

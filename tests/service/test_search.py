@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from shortlist_index import search
 from support import data, reference
 from support.data import column
 
@@ -74,3 +75,27 @@ def test_a_large_pool_is_searched_on_ivf_with_filters_and_later_writes(pool, spa
     assert recall(ids) >= 0.95
     assert (found(pool.search(queries, k=1, space=space), 1)[:, 0] == ids[:200]).all()
     assert recall(ids, "flat", exact=True) == 1
+
+
+@pytest.mark.faiss
+def test_ivf_serves_queries_whose_surroundings_are_filtered_out_or_empty(local_pool, monkeypatch):
+    monkeypatch.setattr(search, "FLAT_ROWS", 1000)
+    rng = np.random.default_rng(0)
+    group, topic = rng.integers(10, size=20_000), rng.integers(20, size=20_000)
+    x = 2 * rng.normal(size=(10, 16))[group] + rng.normal(size=(10, 20, 16))[group, topic]
+    x = np.float32(x + 0.3 * rng.normal(size=x.shape))
+    local_pool.add(range(20_000), x, {"group": group})
+
+    def recall(queries, k=10, **options):
+        rough, exact = (local_pool.search(queries, k=k, exact=e, **options) for e in (False, True))
+        assert (index_of(rough), len(rough)) == ("ivf", k * len(queries))
+        return np.mean(
+            [np.isin(*pair) for pair in zip(found(exact, k), found(rough, k), strict=True)]
+        )
+
+    hidden = x[group == 0][:20]
+    assert recall(np.vstack([x[:400], hidden]), where=[("group", "!=", 0)]) >= 0.97
+    assert recall(3 * rng.normal(size=(50, 16))) >= 0.97
+    assert recall(x[:20], k=1000) >= 0.97
+    local_pool.exclude(np.flatnonzero(group == 0))
+    assert recall(hidden) >= 0.97

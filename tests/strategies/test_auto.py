@@ -55,7 +55,7 @@ def test_a_model_far_behind_the_labels_gives_way_to_the_proxy_unless_it_is_named
         batch = pool.select(15, seed=0)
         assert batch.model == expected
         pool.label(batch.ids, DIGITS[batch.ids])
-    assert "30 of the 70 came from batches after model 'm'" in batch.notes[0]
+    assert "30 of the 70 labels came after model 'm'" in batch.notes[0]
     named = pool.select(15, model="m")
     assert (named.model, "older than the latest labels" in named.notes[0]) == ("m", True)
 
@@ -101,3 +101,9 @@ def test_a_large_batch_of_wide_vectors_goes_by_regions(new_sharded_pool, monkeyp
     batch = labeled(new_sharded_pool(), np.tile(X, 17)).select(100, seed=0)
     assert (len(set(batch.ids)), set(DIGITS[batch.ids])) == (100, set(range(10)))
     assert "region" in batch.notes[-1]
+
+
+def test_sampling_the_labels_is_noted(local_pool, monkeypatch):
+    monkeypatch.setattr(doubt, "_MOST_COVERING", 20)
+    pool = data.fill(local_pool, data.vectors("normal", 99, 4), labeled=range(30))
+    assert "20 of the 30 labeled samples stood for them all" in pool.select(5).notes

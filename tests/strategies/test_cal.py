@@ -3,7 +3,9 @@ import pytest
 
 import shortlist
 from shortlist_index import neighbours, screens
+from shortlist_server.strategies.cal import Divergence
 from support import data, reference
+from support.servers import DEVICE
 
 ROWS = 24_000  # enough for one shard to screen them
 P = data.probabilities(ROWS, 5)
@@ -38,13 +40,52 @@ def test_later_rounds_with_more_and_with_fewer_labels(pool):
     assert_textbook(pool, x, p, labeled[1::2])
 
 
-@pytest.mark.parametrize("without", [[], ["int8"], ["int8", "bfloat16"]])
-def test_each_kind_of_processor_screens_to_the_same_answer(new_sharded_pool, monkeypatch, without):
+@pytest.fixture
+def exactly_searched(monkeypatch):
+    """How many rows had their exact neighbours found, in servers of this process."""
+    counts, exact = [], Divergence.exact
+
+    def counted(self, rows, numbers):
+        counts.append(len(rows))
+        return exact(self, rows, numbers)
+
+    monkeypatch.setattr(Divergence, "exact", counted)
+    return counts
+
+
+@pytest.mark.parametrize("screen", ["int8", "bfloat16", "float32"])
+def test_each_screen_spares_most_rows_and_gives_the_same_answer(
+    local_pool, monkeypatch, exactly_searched, screen
+):
+    if screen != "float32" and not getattr(screens, f"has_fast_{screen}")(DEVICE):
+        pytest.skip(f"this device has no fast {screen}")
+    every, place = screens.screens, {"int8": 0, "bfloat16": -2, "float32": -1}[screen]
+    monkeypatch.setattr(neighbours, "screens", lambda *given: [list(every(*given))[place]])
+    x, labeled = data.vectors("normal", ROWS, 48), np.arange(0, ROWS, 28)
+    assert_textbook(data.fill(local_pool, x, P, labeled), x, P, labeled)
+    assert 200 <= sum(exactly_searched) < ROWS / 3
+
+
+def test_shards_screen_their_own_rows(new_sharded_pool, monkeypatch, exactly_searched):
     monkeypatch.setattr(neighbours, "SCREENED_ROWS", 1000)
-    for kind in without:
-        monkeypatch.setattr(screens, f"has_fast_{kind}", lambda _: False)
-    x, labeled = data.vectors("normal", 6000, 48), np.arange(0, 6000, 7)
-    assert_textbook(data.fill(new_sharded_pool(), x, P[:6000], labeled), x, P[:6000], labeled)
+    x, labeled = data.vectors("normal", 9000, 48), np.arange(0, 9000, 10)
+    assert_textbook(data.fill(new_sharded_pool(), x, P[:9000], labeled), x, P[:9000], labeled)
+    assert sum(exactly_searched) < 9000 / 2
+
+
+def test_a_later_round_screens_only_the_new_labels(local_pool, monkeypatch):
+    every, screened = screens.screens, []
+
+    def recorded(centres, *rest):
+        screened.append(len(centres))
+        return every(centres, *rest)
+
+    monkeypatch.setattr(neighbours, "screens", recorded)
+    x, labeled = data.vectors("normal", ROWS, 32), np.arange(0, ROWS, 30)
+    assert_textbook(data.fill(local_pool, x, P, labeled), x, P, labeled)
+    local_pool.label(range(1, 26), [0] * 25)
+    assert_textbook(local_pool, x, P, np.union1d(labeled, range(1, 26)))
+    assert screened == [len(labeled), 25]
 
 
 @pytest.mark.faiss

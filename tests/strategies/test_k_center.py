@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 import shortlist
+from shortlist_index.device import CPU
+from shortlist_index.routes import Routes
 from support import data, reference
+from support.servers import DEVICE
 
 BACKENDS = pytest.mark.parametrize("backend", ["torch", "faiss"])
 
@@ -22,9 +25,19 @@ def test_equals_plain_greedy(any_pool, shape, backend):
 
 
 @pytest.mark.parametrize("shape", data.SHAPES)
-def test_many_centres_met_by_routes_give_the_same_picks(pool, shape):
+def test_many_centres_met_by_routes_give_the_same_picks(local_pool, monkeypatch, shape):
+    routed, start = [], Routes.start
+
+    def counted(self, rows):
+        routed.append(len(rows))
+        return start(self, rows)
+
+    monkeypatch.setattr(Routes, "start", counted)
     x, labeled = data.vectors(shape, 40_000, 12), np.arange(0, 40_000, 30)
-    assert_plain_greedy(data.fill(pool, x, labeled=labeled).select(100, "k_center"), x, labeled)
+    batch = data.fill(local_pool, x, labeled=labeled).select(100, "k_center")
+    assert_plain_greedy(batch, x, labeled)
+    # Where nearly every row equals a centre, there is no distance to beat. A GPU takes no routes.
+    assert (sum(routed) > 30_000) == (shape != "many equal rows" and DEVICE == CPU)
 
 
 @pytest.mark.parametrize("shape", data.SHAPES)

@@ -16,9 +16,11 @@ def assert_greedy(batch, kernel, covering, weights=1.0):
     value = reference.coverage(
         kernel[:, free], kernel[covering][:, free].max(0), np.broadcast_to(weights, 300)[free]
     )
-    picks, gains = reference.greedy(value, free, len(batch))
-    assert batch.ids.tolist() == picks
-    np.testing.assert_allclose(batch.scores, gains, rtol=1e-3)
+    picks = batch.ids.tolist()
+    for step, (pick, score) in enumerate(zip(picks, batch.scores, strict=True)):
+        gains = {own: value([*picks[:step], own]) - value(picks[:step]) for own in free}
+        assert gains[pick] >= max(gains.values()) * (1 - 2e-5)  # the seed chooses among equals
+        assert score == pytest.approx(gains[pick], rel=1e-3)
 
 
 def test_herding_counts_labeled_and_pending_samples_as_covering(any_pool):

@@ -81,8 +81,9 @@ class Crew:
         assert self.pool.status().budget_left == self.budget - len(kept) >= 0
         listed = self.pool.batches()
         assert dict(zip(column(listed, "name"), column(listed, "size"), strict=True)) == {
-            name: len(ids) for name, ids in self.batches.items()
+            name: len(ids) for name, ids in self.batches.items() if ids
         }
+        assert sum(column(listed, "cost")) == len(kept)
         labels = self.pool.labels()
         assert dict(zip(column(labels, "id"), column(labels, "label"), strict=True)) == self.labels
         assert set(column(self.pool.samples("pending"), "id")) == kept.keys() - self.labels.keys()

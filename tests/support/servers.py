@@ -50,7 +50,7 @@ class PicklingShard(LocalShard):
 
 
 @contextmanager
-def service_in_process(folder, shards=None, tokens=None, token=None):
+def service_in_process(folder, shards=None, tokens=None, token=None, **options):
     """A real gRPC server that starts in milliseconds."""
     engine, catalog = (
         Engine(shards or [LocalShard(DEVICE)], DEVICE, Memory(1 << 40)),
@@ -62,7 +62,7 @@ def service_in_process(folder, shards=None, tokens=None, token=None):
         server.grpc.add_insecure_port(f"unix:{sockets}/rpc")
         server.grpc.start()
         try:
-            with shortlist.connect(f"unix:{sockets}/rpc", token) as service:
+            with shortlist.connect(f"unix:{sockets}/rpc", token, **options) as service:
                 yield service
         finally:
             server.stop(0)()

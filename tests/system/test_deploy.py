@@ -15,6 +15,7 @@ import yaml
 import shortlist
 from shortlist_server.process.settings import parse_settings
 from support.certificates import certificates
+from support.servers import Served
 
 pytestmark = pytest.mark.system
 
@@ -37,6 +38,27 @@ def test_compose_needs_a_token_and_publishes_only_to_loopback():
         ("127.0.0.1", settings.metrics_port),
     }
     assert settings.data.is_relative_to(service["volumes"][0]["target"])
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_composes_health_check_follows_the_tls_setting(tmp_path, tls):
+    def healthy():
+        return not subprocess.run([sys.executable, *test[2:]], env=variables).returncode
+
+    compose = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())
+    test, files = (
+        compose["services"]["shortlist"]["healthcheck"]["test"],
+        certificates(tmp_path / "t"),
+    )
+    variables = (
+        {"SHORTLIST_TLS_CERT": str(files.server_cert), "SHORTLIST_TLS_KEY": str(files.server_key)}
+        if tls
+        else {}
+    )
+    with Served(tmp_path / "data", "--metrics-port", 0, **variables) as server:
+        variables["SHORTLIST_METRICS_PORT"] = server.banner.split()[-1]
+        assert healthy()
+    assert not healthy()
 
 
 def test_kustomize_builds_manifests_that_fit_the_server(tmp_path):

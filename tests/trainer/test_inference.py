@@ -73,7 +73,9 @@ def test_pushes_a_committee_with_scores_and_gradients(pool):
 def test_a_lone_logit_is_two_classes(pool):
     x, module = two_blobs()[0], network(classes=1)
     pool.add(range(200))
+    pool.label([0, 1], ["no", "yes"])
     st.push_outputs(pool, module, loader(x), "m", embeddings=False)
+    pool.unlabel([0, 1])
     p = module(x)[:, 0].sigmoid().detach().numpy()
     np.testing.assert_allclose(
         data.scores_of(pool, "least_confidence"), np.minimum(p, 1 - p), atol=1e-6
@@ -92,3 +94,52 @@ def test_mistakes_are_named_and_publish_nothing(pool):
         st.push_outputs(pool, module, loader(x), "m")
     assert module.training
     assert len(pool.models()) == 0
+
+
+def test_a_regression_head_is_not_taken_for_a_logit(pool):
+    x, module = two_blobs()[0], network(classes=1)
+    pool.add(range(200))
+    for labels in ([], [3, 50, 700]):
+        pool.label(range(len(labels)), labels)
+        with pytest.raises(shortlist.InvalidInput, match="one output"):
+            st.push_outputs(pool, module, loader(x), "m")
+    scores = {"value": lambda step: step.logits[:, 0]}
+    st.push_outputs(pool, module, loader(x), "m", logits=False, scores=scores)
+    st.push_outputs(pool, module, loader(x), "binary", classes=[3, 50], embeddings=False)
+    assert column(pool.models(), "arrays") == [["embeddings", "scores.value"], ["probabilities"]]
+    np.testing.assert_allclose(
+        data.scores_of(pool, "score", model="m"), module(x)[3:, 0].detach(), atol=1e-6
+    )
+
+
+@pytest.fixture
+def process_group(tmp_path):
+    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/group", rank=0, world_size=1)
+    yield
+    torch.distributed.destroy_process_group()
+
+
+def compiled(module):
+    return torch.compile(module, backend="eager")
+
+
+WRAPPERS = {
+    "compiled": compiled,
+    "compiled in place": lambda module: module.compile(backend="eager") or module,
+    "compiled inside DDP": lambda module: nn.parallel.DistributedDataParallel(compiled(module)),
+    "DDP compiled": lambda module: compiled(nn.parallel.DistributedDataParallel(module)),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_compiled_module_that_has_already_run(pool, process_group, wrapper):
+    module = HeadFirst()
+    inputs = {"values": torch.randn(64, 2), "mask": torch.ones(64, 2)}
+    pool.add(range(64))
+    batches = [{"id": torch.arange(64), **inputs}]
+    st.push_outputs(pool, module, batches, "plain")
+    wrapped = WRAPPERS[wrapper](module).eval()
+    with torch.no_grad():
+        wrapped(**inputs)
+    st.push_outputs(pool, wrapped, batches, "wrapped")
+    assert pool.search(ids=[0], model="wrapped") == pool.search(ids=[0], model="plain")

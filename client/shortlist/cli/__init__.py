@@ -4,25 +4,28 @@ import argparse
 import io
 import os
 import sys
+import warnings
 from pathlib import Path
 
 from shortlist import ShortlistError
 from shortlist.cli import curation, inventory, labeling, loading, study, upkeep
-from shortlist.cli.common import COMMANDS, Command
-from shortlist.program import SERVER_COMMAND
+from shortlist.cli.common import COMMANDS, Command, say
+from shortlist.program import SERVER_COMMAND, require_unix
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["serve"]:
-        os.execv(SERVER_COMMAND[0], [*SERVER_COMMAND, *sys.argv[2:]])  # it reads its own flags
     # A command may also be spelled as its Python call is.
-    arguments = _parser().parse_args(
-        [*(name.replace("_", "-") for name in sys.argv[1:2]), *sys.argv[2:]]
-    )
+    words = [*(name.replace("_", "-") for name in sys.argv[1:2]), *sys.argv[2:]]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments.run(arguments)
+        if words[:1] == ["serve"]:
+            require_unix()
+            os.execv(SERVER_COMMAND[0], [*SERVER_COMMAND, *words[1:]])  # it reads its own flags
+        arguments = _parser().parse_args(words)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            arguments.run(arguments)
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)

@@ -15,6 +15,7 @@ import pyarrow as pa
 import shortlist
 from shortlist import InvalidInput, Pool, Service
 from shortlist.files.cells import ids_for, refuse_damaged
+from shortlist.files.labels import refuse_to_lose_labels
 from shortlist.files.reading import read_batches, required_column
 from shortlist.files.writing import as_json, as_text, check_writable, records, write_table
 from shortlist.inputs import parse_value
@@ -34,12 +35,14 @@ def flag(*names: str, **settings: Any) -> Flag:
 POOL = flag("pool", help="the pool's name")
 OUT = flag("--out", type=Path, metavar="FILE", help="write .csv, .xlsx, .parquet or .jsonl")
 ID_COLUMN = flag("--id-column", default="id", metavar="NAME")
-MODEL = flag("--model", metavar="NAME", help="default: the newest")
 MODELS = flag(
     "--model",
     action="append",
     metavar="NAME",
     help="default: the newest; repeat it for a committee",
+)
+EMBEDDINGS_OF = flag(
+    "--model", metavar="NAME", help="read this model's embeddings; default: the pool's own"
 )
 SEED = flag("--seed", type=int, metavar="N")
 WHERE = flag(
@@ -59,9 +62,13 @@ class Command:
     """Whether it may make a data folder."""
 
     def __call__(self, arguments: Arguments) -> None:
-        if getattr(arguments, "out", None) and OUT in self.flags:
-            check_writable(arguments.out)  # before anything is charged
+        out = arguments.out if OUT in self.flags else None
+        if out:
+            check_writable(out)  # before anything is charged
         with _service(arguments, self.creates) as service:
+            if out and out.exists():
+                pool = service.pool(arguments.pool) if POOL in self.flags else None
+                refuse_to_lose_labels(pool, out, strict=arguments.command in ("select", "batch"))
             self.handler(service, arguments)
 
 
@@ -130,10 +137,20 @@ def done(arguments: Arguments, text: str, **facts: Any) -> None:
     print(as_json(facts) if arguments.json else text)
 
 
+def remarks(unscored: int, embedding_source: str | None) -> Iterator[str]:
+    if embedding_source:
+        yield f"the embeddings are those of the model {embedding_source!r}"
+    if unscored:
+        yield f"{unscored:,} samples were left out, since they lack an array that this reads"
+
+
 def show(table: pa.Table, arguments: Arguments) -> None:
     """To the file of --out, as JSON, or for people."""
-    if note := (table.schema.metadata or {}).get(b"note"):
-        say(f"Note: {note.decode()}")
+    facts = {key.decode(): text.decode() for key, text in (table.schema.metadata or {}).items()}
+    for remark in remarks(int(facts.get("unscored", 0)), facts.get("embedding_source")):
+        say(f"Note: {remark}")
+    if note := facts.get("note"):
+        say(f"Note: {note}")
     if getattr(arguments, "out", None):
         write_table(table, arguments.out)
         done(

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from shortlist import Service
+from shortlist import InvalidInput, Service
 from shortlist.cli.common import (
-    MODEL,
+    EMBEDDINGS_OF,
     MODELS,
     OUT,
     POOL,
@@ -31,7 +31,7 @@ from shortlist.inputs import as_array
     flag("--min-similarity", type=float, default=0.95, metavar="COSINE", help="default: 0.95"),
     flag("--against", metavar="POOL", help="find twins in this pool, such as a test set"),
     flag("--exclude", action="store_true", help="also exclude them"),
-    MODEL,
+    EMBEDDINGS_OF,
     SEED,
     *SCOPE,
     OUT,
@@ -47,7 +47,12 @@ def duplicates(service: Service, arguments: Arguments) -> None:
 
 
 @command(
-    POOL, flag("-k", "--k", type=int, required=True, help="how many"), MODEL, SEED, *SCOPE, OUT
+    POOL,
+    flag("-k", "--k", type=int, required=True, help="how many"),
+    EMBEDDINGS_OF,
+    SEED,
+    *SCOPE,
+    OUT,
 )
 def clusters(service: Service, arguments: Arguments) -> None:
     """list each sample's k-means cluster"""
@@ -60,7 +65,9 @@ def clusters(service: Service, arguments: Arguments) -> None:
     )
 
 
-@command(POOL, flag("--size", type=int, required=True, metavar="N"), MODEL, SEED, *SCOPE, OUT)
+@command(
+    POOL, flag("--size", type=int, required=True, metavar="N"), EMBEDDINGS_OF, SEED, *SCOPE, OUT
+)
 def curate(service: Service, arguments: Arguments) -> None:
     """list a subset that is balanced across the kinds of sample"""
     pool = service.pool(arguments.pool)
@@ -82,7 +89,7 @@ def curate(service: Service, arguments: Arguments) -> None:
     flag("-k", "--k", type=int, default=10, help="default: 10"),
     flag("--space", choices=["embeddings", "gradients"], default="embeddings"),
     flag("--exact", action="store_true"),
-    MODEL,
+    EMBEDDINGS_OF,
     *SCOPE,
     OUT,
 )
@@ -143,5 +150,7 @@ def report(service: Service, arguments: Arguments) -> None:
     """write one HTML page on the budget, the batches and the labels"""
     from shortlist.report import render_report
 
+    if arguments.out.suffix.lower() not in (".html", ".htm"):
+        raise InvalidInput(f"a report is a web page, so {arguments.out} must end in .html.")
     arguments.out.write_text(render_report(service.pool(arguments.pool)), encoding="utf-8")
     done(arguments, f"Wrote {arguments.out}", out=arguments.out)

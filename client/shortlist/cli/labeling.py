@@ -1,11 +1,10 @@
 """The commands of the labeling loop."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import pyarrow as pa
 
-from shortlist import Batch, InvalidInput, Pool, Service
+from shortlist import Batch, InvalidInput, Service
 from shortlist.cli.common import (
     COMMANDS,
     ID_COLUMN,
@@ -20,13 +19,14 @@ from shortlist.cli.common import (
     done,
     file_ids,
     flag,
+    remarks,
     say,
     scope,
     show,
 )
 from shortlist.cli.loading import FILES, LABEL_COLUMN
-from shortlist.files.cells import ids_for, labels_for, refuse_damaged
-from shortlist.files.reading import read_batches, required_column
+from shortlist.files.cells import ids_for, refuse_damaged
+from shortlist.files.labels import read_labels, refuse_strangers
 from shortlist.files.sheets import spelling
 from shortlist.files.writing import records, write_table
 from shortlist.inputs import parse_options
@@ -44,7 +44,8 @@ from shortlist.inputs import parse_options
         help="a strategy's option; may be repeated",
     ),
     MODELS,
-    flag("--name", help="the same name gives the same batch, and charges once"),
+    flag("--embeddings", choices=["pool"], help="read the pool's own, and not the model's"),
+    flag("--name", help="the same name gives what is left of the same batch, and charges once"),
     flag("--expires-in", type=float, metavar="SECONDS"),
     flag("--dry-run", action="store_true", help="record and charge nothing"),
     SEED,
@@ -54,10 +55,9 @@ from shortlist.inputs import parse_options
 def select(service: Service, arguments: Arguments) -> None:
     """pick a batch; its file has an empty label column to fill in"""
     pool, options = service.pool(arguments.pool), parse_options(arguments.option)
-    _refuse_to_lose_labels(pool, arguments.out)
     given = {
         name: getattr(arguments, name)
-        for name in ("model", "name", "expires_in", "dry_run", "seed")
+        for name in ("model", "embeddings", "name", "expires_in", "dry_run", "seed")
     }
     for name in options.keys() & {*given, "size", "strategy", "where", "among"}:
         raise InvalidInput(
@@ -75,7 +75,6 @@ def select(service: Service, arguments: Arguments) -> None:
 def batch(service: Service, arguments: Arguments) -> None:
     """show an earlier batch again"""
     pool = service.pool(arguments.pool)
-    _refuse_to_lose_labels(pool, arguments.out)
     _show_batch(pool.batch(arguments.name), arguments)
 
 
@@ -85,14 +84,18 @@ def batch(service: Service, arguments: Arguments) -> None:
     ID_COLUMN,
     LABEL_COLUMN,
     flag("--overwrite", action="store_true", help="replace labels that differ"),
+    flag("--import", dest="imported", action="store_true", help="they are not answers to a batch"),
 )
 def label(service: Service, arguments: Arguments) -> None:
     """store the labels in a file; rows left blank stay as they are"""
     pool = service.pool(arguments.pool)
-    ids, labels = _read_labels(
+    file = read_labels(
         pool, arguments.files, arguments.id_column, arguments.label_column or "label"
     )
+    ids, labels = file.ids, file.labels
     refuse_damaged(pool, ids)
+    if not arguments.imported:
+        refuse_strangers(pool, file)
     changed, blank = pool.label(ids, labels, arguments.overwrite), labels.null_count
     same = len(ids) - changed - blank
     done(
@@ -104,75 +107,41 @@ def label(service: Service, arguments: Arguments) -> None:
     )
 
 
-def _marking(name: str, summary: str, verb: str) -> None:
+def _marking(name: str, summary: str, verb: str, pending_only: bool = False) -> None:
     def handler(service: Service, arguments: Arguments) -> None:
         pool = service.pool(arguments.pool)
         if sum(map(bool, (arguments.files, arguments.ids, arguments.batch))) != 1:
             raise InvalidInput("pass one of a file, --ids and --batch.")
-        if arguments.batch:
-            ids = pool.samples(batch=arguments.batch)["id"]
+        change: Callable[..., int] = getattr(pool, name)
+        if arguments.batch and pending_only:
+            changed = change(batch=arguments.batch)
+        elif arguments.batch:
+            changed = change(pool.samples(batch=arguments.batch)["id"])
+        elif arguments.ids:
+            changed = change(ids_for(pool, arguments.ids))
         else:
-            ids = (
-                ids_for(pool, arguments.ids)
-                if arguments.ids
-                else file_ids(pool, arguments.files, arguments)
-            )
-        change: Callable[[pa.Array], int] = getattr(pool, name)
-        changed = change(ids)
+            changed = change(file_ids(pool, arguments.files, arguments))
         done(arguments, f"{verb} {changed:,} samples", changed=changed)
 
     handler.__doc__ = summary
+    held = "still has pending" if pending_only else "was the last to hand out"
     sources = (
         flag("files", nargs="*", metavar="FILE", help="with a column of ids"),
         flag("--ids", nargs="+", metavar="ID"),
-        flag("--batch", metavar="NAME", help="the samples that this batch handed out"),
+        flag("--batch", metavar="NAME", help=f"the samples that this batch {held}"),
     )
     COMMANDS[name] = Command(handler, (POOL, *sources, ID_COLUMN), creates=False)
 
 
 _marking(
-    "release", "make pending or excluded samples available, and refund the pending ones", "Released"
+    "release",
+    "make pending or excluded samples available, and refund the pending ones",
+    "Released",
+    pending_only=True,
 )
-_marking("exclude", "have every command pass over some samples", "Excluded")
+_marking("exclude", "have every command pass over some samples", "Excluded", pending_only=True)
 _marking("unlabel", "remove labels", "Unlabeled")
 _marking("delete", "remove samples and their labels", "Deleted")
-
-
-def _read_labels(pool: Pool, sources: list[str], key: str, label: str) -> tuple[pa.Array, pa.Array]:
-    ids, cells = [], []
-    for rows in read_batches(sources, key, [label]):
-        given, values = (
-            required_column(rows, key, "--id-column"),
-            required_column(rows, label, "--label-column"),
-        )
-        # A row with neither is a remark or a total.
-        kept = given.is_valid().to_numpy(False) | values.is_valid().to_numpy(False)
-        ids += ids_for(pool, given.filter(kept)).to_pylist()
-        cells += values.filter(kept).to_pylist()
-    if len({type(cell) for cell in cells} - {type(None), list}) > 1:  # the files differ
-        cells = [cell if cell is None else str(cell) for cell in cells]
-    return ids_for(pool, ids) if ids else pa.nulls(0), labels_for(pool, cells)
-
-
-def _refuse_to_lose_labels(pool: Pool, path: Path | None) -> None:
-    if path is None or not path.exists() or not path.stat().st_size:
-        return
-    try:
-        ids, labels = _read_labels(pool, [str(path)], "id", "label")
-    except InvalidInput as error:
-        raise InvalidInput(
-            f"{path} exists, and may hold labels ({error}) Remove it, or name another."
-        ) from None
-    stored = {row["id"]: row["label"] for row in records(pool.labels())}
-    pairs = zip(ids.to_pylist(), labels.to_pylist(), strict=True)
-    if any(
-        (sorted(set(own)) if isinstance(own, list) else own) not in (None, stored.get(key))
-        for key, own in pairs
-    ):
-        raise InvalidInput(
-            f"{path} holds labels that the pool lacks. Store them with `label`, "
-            "or name another file."
-        )
 
 
 def _show_batch(batch: Batch, arguments: Arguments) -> None:
@@ -181,16 +150,19 @@ def _show_batch(batch: Batch, arguments: Arguments) -> None:
     if not arguments.json:
         left = "" if batch.budget_left is None else f"; {batch.budget_left:,} left in the budget"
         say(f"{batch.name or 'Dry run'}: {len(batch):,} samples{left}")
-        for note in filter(None, [batch.shortfall, *batch.notes]):
+        more = remarks(batch.unscored, batch.embedding_source)
+        for note in filter(None, [batch.shortfall, *batch.notes, *more]):
             say(f"  {note}")
     if arguments.out:
         names = [
-            f"metadata.{n}" if spelling(n) in ("id", "label", "score") else n
+            f"metadata.{n}" if spelling(n) in ("id", "label", "score", "batch") else n
             for n in table.column_names[2:]
         ]
         table = table.rename_columns(["id", "score", *names]).add_column(
             1, "label", pa.nulls(len(table), pa.string())
         )
+        if batch.name:  # so that `label` can check the ids that come back
+            table = table.append_column("batch", pa.repeat(batch.name, len(table)))
     if not arguments.json:
         show(table, arguments)
         return

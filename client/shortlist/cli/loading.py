@@ -46,8 +46,6 @@ def add(service: Service, arguments: Arguments) -> None:
     try:
         pool, new = service.pool(arguments.pool), False
         _create(service, arguments, pool.metric, pool.task)  # refuses other settings
-        if arguments.budget not in (None, pool.status().budget):
-            say("The pool exists, so its budget stays. Change it with set-budget.")
     except NotFound:
         pool, new = _create(service, arguments), True
     labels: list[pa.Table] = []

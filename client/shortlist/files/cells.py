@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from shortlist import InvalidInput, Pool
-from shortlist.inputs import as_column, as_labels
+from shortlist.inputs import as_column, as_labels, as_sample_labels
 
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 _KEEP_AS_TEXT = "Export the batch as .xlsx, or import the id column as text."
@@ -70,7 +70,7 @@ def refuse_damaged(pool: Pool, ids: pa.Array) -> None:
 
 def labels_for(pool: Pool, values: Any) -> pa.Array:
     """Of the pool's type, where it has one. In a cell, several are separated by ; or , or |."""
-    cells = as_labels(values, "the label column").to_pylist()
+    cells = as_sample_labels(values, "the label column", pool.task == "multilabel").to_pylist()
     if pool.task == "multilabel":
         cells = [
             cell if isinstance(cell, list | None) else re.split("[;,|]", str(cell).strip("[]"))

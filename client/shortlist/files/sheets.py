@@ -15,6 +15,7 @@ from shortlist import InvalidInput
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """Text that a spreadsheet would run. It is written after an apostrophe, and read without one."""
+_ESCAPED_UNDERSCORE = re.compile("_x005F_(?=x[0-9A-Fa-f]{4}_)")
 _TITLE_LINES = 100
 _CELLS = 1 << 17
 _LINE_CHARACTERS = 1 << 24
@@ -24,6 +25,10 @@ _TYPES = {
     pa.int64(): r"(0|-?[1-9]\d*)(\.0)?",
     pa.float64(): r"-?(0|[1-9]\d{0,14}|(0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|\d[eE][-+]\d+)",
 }
+
+
+class NoHeader(InvalidInput):
+    """No row of a sheet names the column that was asked for."""
 
 
 def spelling(name: str) -> str:
@@ -147,11 +152,9 @@ def _workbook_rows(path: Path, key: str) -> Iterator[list[str]]:
 def _text(cell: Any) -> str:
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         return f"{cell:.15g}"  # all the digits that a spreadsheet keeps
-    text = "" if cell is None else str(cell)
+    text = "" if cell is None else _ESCAPED_UNDERSCORE.sub("_", str(cell))
     return f"'{text}" if text.startswith("'") and FORMULA.match(text) else text
 
 
-def _no_header(path: Path, key: str) -> InvalidInput:
-    return InvalidInput(
-        f"{path} has no header with a column {key!r}. Add one, or pass --id-column."
-    )
+def _no_header(path: Path, key: str) -> NoHeader:
+    return NoHeader(f"{path} has no header with a column {key!r}. Add one, or pass --id-column.")

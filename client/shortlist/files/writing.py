@@ -3,18 +3,22 @@
 import csv
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shortlist import InvalidInput
 from shortlist.files.sheets import FORMULA
 
 _SHEET_ROWS = 1_048_575
-_CELL_CHARACTERS = 32_767
+_CELL_BYTES = 2 * 32_767  # Excel counts in units of UTF-16
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_LIKE_AN_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")  # Excel reads _x0100_ as one character
 
 
 def check_writable(path: Path) -> None:
@@ -60,15 +64,24 @@ def _csv(table: pa.Table, path: Path) -> None:
         text = as_text(value)
         return f"'{text}" if isinstance(value, str | list) and FORMULA.match(text) else text
 
-    with path.open("w", newline="", encoding="utf-8") as file:
+    # Without a byte-order mark, Excel on Windows reads the file in the local code page.
+    plain = all(map(_is_ascii, [pa.array(table.column_names), *table.columns]))
+    with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
         writer = csv.writer(file)
         writer.writerow(map(cell, table.column_names))
         writer.writerows(map(cell, record.values()) for record in records(table))
 
 
+def _is_ascii(values: pa.Array | pa.ChunkedArray) -> bool:
+    if hasattr(values.type, "value_type"):
+        return _is_ascii(pc.list_flatten(values))
+    is_text = values.type in (pa.string(), pa.large_string())
+    return not is_text or pc.all(pc.string_is_ascii(values)).as_py() is not False
+
+
 def _workbook(table: pa.Table, path: Path) -> None:
     import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
 
     if len(table) > _SHEET_ROWS:
         raise InvalidInput(
@@ -81,8 +94,9 @@ def _workbook(table: pa.Table, path: Path) -> None:
     def cell(name: str, value: Any) -> Any:
         if isinstance(value, int | float) and abs(value) < 1e15 and name != "id":
             return value
-        text = ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", as_text(value))
-        made = WriteOnlyCell(sheet, text[:_CELL_CHARACTERS] or None)
+        text = _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", as_text(value))
+        text = text.encode("utf-16-le")[:_CELL_BYTES].decode("utf-16-le", "ignore")
+        made = WriteOnlyCell(sheet, _LIKE_AN_ESCAPE.sub("_x005F_", text) or None)
         made.number_format = "@"  # so that a typed label such as 007 stays text too
         if text:
             made.data_type = "s"

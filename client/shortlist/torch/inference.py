@@ -1,9 +1,10 @@
 """Runs a module over a loader and streams what it says to a pool."""
 
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
@@ -76,6 +77,7 @@ def push_outputs(
     loader: Iterable[Any],
     model: str,
     *,
+    logits: bool = True,
     embeddings: bool | nn.Module = True,
     scores: Mapping[str, Callable[[Step], Tensor]] | None = None,
     gradient_embeddings: Callable[[Step], Tensor] | None = None,
@@ -92,11 +94,13 @@ def push_outputs(
     `embeddings`; False pushes none. Inputs move to the module's device. The module runs in
     evaluation mode and gets its modes back. Under `torch.distributed` each rank pushes its part
     and waits up to `timeout` seconds for the others, unless `distributed` is False.
+
+    A lone output is a logit for the second of two classes, if `classes` or the pool's labels say
+    that there are two. For a regression head, pass `logits=False`.
     """
-    if isinstance(module, nn.parallel.DistributedDataParallel):
-        module = module.module  # ranks may have different numbers of batches
+    module, plain = _unwrapped(module)
     device = next(itertools.chain(module.parameters(), module.buffers()), torch.empty(0)).device
-    members = module.members if isinstance(module, Committee) else None
+    members = plain.members if logits and isinstance(plain, Committee) else None
     part = None
     if distributed and torch.distributed.is_available() and torch.distributed.is_initialized():
         part = torch.distributed.get_rank(), torch.distributed.get_world_size()
@@ -113,6 +117,11 @@ def push_outputs(
             )
         )
         stack.enter_context(evaluating(module))
+        if embeddings is not False and "torch._dynamo" in sys.modules:
+            # Code that is already compiled would skip the hook that reads the embeddings.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        multilabel = pool.task == "multilabel"
+        checked = not logits or multilabel or classes is not None
         advance = stack.enter_context(progress("push", _rows_of(loader)))
         layer = embeddings if isinstance(embeddings, nn.Module) else None
         for batch in loader:
@@ -121,15 +130,45 @@ def push_outputs(
             with torch.autocast(device.type, autocast) if autocast else nullcontext():
                 if embeddings is True and layer is None:
                     layer = _last_linear(module, inputs)
-                step = _run(module, inputs, layer, pool.task == "multilabel")
+                step = _run(module, inputs, layer)
+                if not checked and (step.logits.ndim == 1 or step.logits.shape[-1] == 1):
+                    _require_two_classes(pool)
+                checked = True
+                if logits:
+                    step = replace(step, logits=as_classes(step.logits, multilabel))
                 writer.write(
                     ids,
-                    logits=step.logits,
+                    logits=step.logits if logits else None,
                     embeddings=step.embeddings,
                     gradient_embeddings=gradient_embeddings(step) if gradient_embeddings else None,
                     scores={name: score(step) for name, score in (scores or {}).items()},
                 )
             advance(len(step.logits))
+
+
+def _unwrapped(module: nn.Module) -> tuple[nn.Module, nn.Module]:
+    """The module to run, and the user's own within it.
+
+    A parallel wrapper is left out: ranks may have different numbers of batches, and replicas would
+    each call the hook. A compiled one stays, unless it is around a parallel one.
+    """
+    own = module
+    while True:
+        if isinstance(own, nn.parallel.DistributedDataParallel | nn.DataParallel):
+            module = own = own.module
+        elif isinstance(compiled := getattr(own, "_orig_mod", None), nn.Module):
+            own = compiled
+        else:
+            return module, own
+
+
+def _require_two_classes(pool: Pool) -> None:
+    if len(pool.labels()["label"].unique()) != 2:
+        raise InvalidInput(
+            "the module has one output, and the pool's labels are not of two classes. If it is a "
+            "logit, pass classes=[NEGATIVE, POSITIVE]. If it is a regression, pass logits=False, "
+            "with an uncertainty in scores=."
+        )
 
 
 def _rows_of(loader: Iterable[Any]) -> int | None:
@@ -155,7 +194,7 @@ def _last_linear(module: nn.Module, inputs: Any) -> nn.Module:
     return ran[-1]
 
 
-def _run(module: nn.Module, inputs: Any, layer: nn.Module | None, multilabel: bool) -> Step:
+def _run(module: nn.Module, inputs: Any, layer: nn.Module | None) -> Step:
     seen: list[Tensor] = []
 
     def capture(own: nn.Module, given: tuple[Any, ...]) -> None:
@@ -163,7 +202,7 @@ def _run(module: nn.Module, inputs: Any, layer: nn.Module | None, multilabel: bo
 
     args, kwargs = arguments_of(inputs)
     with nullcontext() if layer is None else layer.register_forward_pre_hook(capture):
-        logits = as_classes(logits_of(module(*args, **kwargs)), multilabel)
+        logits = logits_of(module(*args, **kwargs))
     if layer is not None and not seen:
         raise InvalidInput("the layer given as embeddings= did not run. Pass one that does.")
     # MC dropout and Bayes-by-backprop run the layer once for each member.

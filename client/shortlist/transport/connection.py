@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 
 from shortlist.errors import InvalidInput, ShortlistError, Timeout, Unavailable
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist.wire import failures, limits
+from shortlist.wire import failures, limits, versions
 
 Result = TypeVar("Result")
 
@@ -27,11 +27,21 @@ _OPTIONS = {
     "grpc.use_local_subchannel_pool": 1,
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
-    "grpc.keepalive_time_ms": 60_000,
     "grpc.http2.max_pings_without_data": 0,
 }
+# A server that answers no ping for this long counts as gone, whatever call is waiting on it.
+_SILENCE_OPTIONS = (
+    "grpc.keepalive_time_ms",
+    "grpc.keepalive_timeout_ms",
+    "grpc.http2.ping_timeout_ms",
+    "grpc.min_reconnect_backoff_ms",  # despite its name, how long a connection may take to open
+)
+LEAST_SILENCE, _MOST_SILENCE = 2.0, 20.0
+_LONGEST_TIMEOUT = 1e9  # gRPC's clock overflows
 # A server that stops cancels the calls that it has not answered.
 _TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_GREETING = pb.ListStrategiesRequest()
+_LATE_NAMES = {"kept": "which keys a record leaves out"}
 _CALL_NAMES = {
     "GetPool": "pool",
     "GetBatch": "batch",
@@ -86,6 +96,7 @@ class Connection:
         keep: Callable[[Any], bool] | None = None,
     ) -> Any:
         """The reply, or the list of pages if the method streams. `keep` sees each as it comes."""
+        self._require_known(method, request)
         return self._call(method, _serialize(method, request), timeout, retry_for, keep)
 
     def call_each(self, method: str, requests: Iterable[Message]) -> None:
@@ -101,6 +112,7 @@ class Connection:
 
         try:
             for request in requests:
+                self._require_known(method, request)
                 payload = _serialize(method, request)
                 flying.append((payload, self._stub(method).future(payload, None, self._metadata)))
                 if len(flying) == _IN_FLIGHT:
@@ -118,6 +130,15 @@ class Connection:
                 self._channel.close()
             self._endpoint.close()
 
+    def _require_known(self, method: str, request: Message) -> None:
+        """Asked each time, since the server may have been replaced by an older one."""
+        late = next(versions.late_fields(request), None)
+        if late and not self.call("ListStrategies", _GREETING).refuses_unknown_fields:
+            raise InvalidInput(
+                f"{_call_name(method)}: the server is older than this client, and would ignore "
+                f"{_LATE_NAMES.get(late, f'{late}=')}. Upgrade the server."
+            )
+
     def _call(
         self,
         method: str,
@@ -126,7 +147,7 @@ class Connection:
         retry_for: float | None,
         keep: Any = None,
     ) -> Any:
-        deadline = None if timeout is None else time.monotonic() + timeout
+        deadline = None if timeout is None else time.monotonic() + min(timeout, _LONGEST_TIMEOUT)
 
         def attempt() -> Any:
             left = None if deadline is None else deadline - time.monotonic()
@@ -165,7 +186,8 @@ class Connection:
             # A channel does not survive a fork, and an embedded server moves when it restarts.
             wanted = (os.getpid(), self._endpoint.address())
             if self._channel is None or wanted != self._opened_for:
-                options = list(_OPTIONS.items())
+                silence = round(1000 * min(max(self._retry_for, LEAST_SILENCE), _MOST_SILENCE))
+                options = [*_OPTIONS.items(), *((name, silence) for name in _SILENCE_OPTIONS)]
                 if self._credentials:
                     self._channel = grpc.secure_channel(wanted[1], self._credentials, options)
                 else:

@@ -10,10 +10,11 @@ import weakref
 from pathlib import Path
 
 from shortlist.errors import Unavailable
-from shortlist.program import SERVER_COMMAND
+from shortlist.program import SERVER_COMMAND, require_unix
 from shortlist.wire import lifeline
 
 _START_SECONDS = 120.0
+_STOP_SECONDS = 20.0
 
 _lifelines: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
@@ -30,6 +31,7 @@ if hasattr(os, "register_at_fork"):
 
 class Embedded:
     def __init__(self, folder: Path) -> None:
+        require_unix()
         self._folder = folder
         self._line: socket.socket | None = None
         self._address = ""
@@ -49,9 +51,10 @@ class Embedded:
     def close(self) -> None:
         if self._line and self._attached():
             with contextlib.suppress(OSError), self._line as line:
-                line.setblocking(True)
+                line.settimeout(_STOP_SECONDS)
                 line.shutdown(socket.SHUT_WR)
                 if line.recv(1) == lifeline.LAST:
+                    line.settimeout(_START_SECONDS)
                     line.recv(1)
                     if self._started:
                         self._started.wait()
@@ -70,6 +73,7 @@ class Embedded:
 
     def _attach_or_start(self) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lifeline.refuse_foreign_files(self._folder)
         give_up, process = time.monotonic() + _START_SECONDS, None
         while not self._attach():
             if time.monotonic() > give_up:
@@ -89,7 +93,9 @@ class Embedded:
         self._started = process
 
     def _start(self) -> subprocess.Popen[bytes]:
-        (self._folder / lifeline.LOG_FILE).touch(0o600)
+        # The lock shows that the log is ours, even if the server fails before it has a ledger.
+        for name in (lifeline.LOCK_FILE, lifeline.LOG_FILE):
+            (self._folder / name).touch(0o600)
         with (self._folder / lifeline.LOG_FILE).open("ab") as log:
             process = subprocess.Popen(
                 [*SERVER_COMMAND, "--data", str(self._folder), "--embedded"],

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shortlist.errors import InvalidInput, ShortlistError, UploadLost
-from shortlist.inputs import as_array, as_column, as_named
+from shortlist.inputs import as_array, as_column, as_ids, as_named, left_out
 from shortlist.progress import progress
 from shortlist.transport.connection import Connection
 from shortlist.v1 import shortlist_pb2 as pb
@@ -32,6 +32,8 @@ class Rows:
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     metadata: dict[str, pa.Array] = field(default_factory=dict)
     scores: dict[str, NDArray[Any]] = field(default_factory=dict)
+    kept: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """For some metadata fields, the rows that leave the stored value as it is."""
 
     def __post_init__(self) -> None:
         for group in (self.columns, self.arrays, self.metadata, self.scores):
@@ -43,7 +45,7 @@ class Rows:
                     )
 
     def __len__(self) -> int:
-        return len(self.columns["ids"])
+        return len(self.columns.get("ids", ()))
 
     def chunks(self) -> list[slice]:
         numbers = sum(
@@ -57,7 +59,10 @@ class Rows:
         for name, column in self.columns.items():
             write_column(getattr(request, name), column[rows])
         for name, column in self.metadata.items():
-            write_column(request.metadata.add(name=name).column, column[rows])
+            own = request.metadata.add(name=name)
+            write_column(own.column, column[rows])
+            if name in self.kept:
+                own.kept.extend(np.flatnonzero(self.kept[name][rows]).tolist())
         for name, array in self.scores.items():
             write_array(request.scores[name], array[rows].astype(np.float64))
         for name, array in self.arrays.items():
@@ -68,9 +73,10 @@ class Rows:
 def sample_rows(ids: Any, metadata: Any, **arrays: Any) -> Rows:
     fields = as_named(metadata, "metadata")
     return Rows(
-        {"ids": as_column(ids, "ids")},
+        {"ids": as_ids(ids)},
         {name: as_array(array, name) for name, array in arrays.items() if array is not None},
         {name: as_column(column, f"metadata {name!r}") for name, column in fields.items()},
+        kept=left_out(metadata),
     )
 
 
@@ -84,7 +90,7 @@ class Upload:
     def __init__(self, connection: Connection, method: str, header: Any) -> None:
         self._connection = connection
         self._method = method
-        self._header = header
+        self.header = header
         self._id = uuid.uuid4().hex
         self._sent = 0
 
@@ -96,7 +102,7 @@ class Upload:
             self.abort()
 
     def abort(self) -> None:
-        request = pb.AbortRequest(pool=self._header.pool, request_id=self._id)
+        request = pb.AbortRequest(pool=self.header.pool, request_id=self._id)
         with contextlib.suppress(ShortlistError):  # the server also drops it in time
             self._connection.call("Abort", request, timeout=5, retry_for=0)
 
@@ -127,14 +133,14 @@ class Upload:
             time.sleep(pause)
             pause = min(pause * 1.5, 0.1)
             poll = pb.AwaitPartsRequest(
-                pool=self._header.pool, request_id=self._id, give_up=time.monotonic() > give_up
+                pool=self.header.pool, request_id=self._id, give_up=time.monotonic() > give_up
             )
             reply = self._connection.call("AwaitParts", poll)
         return int(reply.changed)
 
     def _request(self, rows: Rows, chunk: slice, more: bool) -> Any:
-        request = type(self._header)()
-        request.CopyFrom(self._header)
+        request = type(self.header)()
+        request.CopyFrom(self.header)
         request.request_id = self._id
         request.chunk.number, request.chunk.more = self._sent, more
         self._sent += 1

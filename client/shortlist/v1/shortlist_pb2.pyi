@@ -75,8 +75,9 @@ class BackupRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Batch(_message.Message):
-    __slots__ = ["budget_left", "models", "name", "notes", "seed", "shortfall", "strategy", "unscored"]
+    __slots__ = ["budget_left", "embedding_source", "models", "name", "notes", "seed", "shortfall", "strategy", "unscored"]
     BUDGET_LEFT_FIELD_NUMBER: _ClassVar[int]
+    EMBEDDING_SOURCE_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +86,7 @@ class Batch(_message.Message):
     STRATEGY_FIELD_NUMBER: _ClassVar[int]
     UNSCORED_FIELD_NUMBER: _ClassVar[int]
     budget_left: int
+    embedding_source: str
     models: _containers.RepeatedScalarFieldContainer[str]
     name: str
     notes: _containers.RepeatedScalarFieldContainer[str]
@@ -92,7 +94,7 @@ class Batch(_message.Message):
     shortfall: str
     strategy: str
     unscored: int
-    def __init__(self, name: _Optional[str] = ..., strategy: _Optional[str] = ..., models: _Optional[_Iterable[str]] = ..., seed: _Optional[int] = ..., unscored: _Optional[int] = ..., shortfall: _Optional[str] = ..., budget_left: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., strategy: _Optional[str] = ..., models: _Optional[_Iterable[str]] = ..., seed: _Optional[int] = ..., unscored: _Optional[int] = ..., shortfall: _Optional[str] = ..., budget_left: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ..., embedding_source: _Optional[str] = ...) -> None: ...
 
 class BatchPage(_message.Message):
     __slots__ = ["batch", "picks"]
@@ -203,12 +205,14 @@ class DuplicatesRequest(_message.Message):
     def __init__(self, view: _Optional[_Union[View, _Mapping]] = ..., min_similarity: _Optional[float] = ..., against: _Optional[str] = ...) -> None: ...
 
 class Field(_message.Message):
-    __slots__ = ["column", "name"]
+    __slots__ = ["column", "kept", "name"]
     COLUMN_FIELD_NUMBER: _ClassVar[int]
+    KEPT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     column: Column
+    kept: _containers.RepeatedScalarFieldContainer[int]
     name: str
-    def __init__(self, name: _Optional[str] = ..., column: _Optional[_Union[Column, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., column: _Optional[_Union[Column, _Mapping]] = ..., kept: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Filter(_message.Message):
     __slots__ = ["any"]
@@ -251,20 +255,22 @@ class GetBatchRequest(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
 
 class LabelRequest(_message.Message):
-    __slots__ = ["chunk", "ids", "labels", "overwrite", "pool", "request_id"]
+    __slots__ = ["batch", "chunk", "ids", "labels", "overwrite", "pool", "request_id"]
+    BATCH_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     OVERWRITE_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    batch: str
     chunk: Chunk
     ids: Column
     labels: Column
     overwrite: bool
     pool: str
     request_id: str
-    def __init__(self, pool: _Optional[str] = ..., request_id: _Optional[str] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., ids: _Optional[_Union[Column, _Mapping]] = ..., labels: _Optional[_Union[Column, _Mapping]] = ..., overwrite: bool = ...) -> None: ...
+    def __init__(self, pool: _Optional[str] = ..., request_id: _Optional[str] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., ids: _Optional[_Union[Column, _Mapping]] = ..., labels: _Optional[_Union[Column, _Mapping]] = ..., overwrite: bool = ..., batch: _Optional[str] = ...) -> None: ...
 
 class ListPoolsRequest(_message.Message):
     __slots__ = []
@@ -295,10 +301,12 @@ class ListStrategiesRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ListStrategiesResponse(_message.Message):
-    __slots__ = ["strategies"]
+    __slots__ = ["refuses_unknown_fields", "strategies"]
+    REFUSES_UNKNOWN_FIELDS_FIELD_NUMBER: _ClassVar[int]
     STRATEGIES_FIELD_NUMBER: _ClassVar[int]
+    refuses_unknown_fields: bool
     strategies: _containers.RepeatedCompositeFieldContainer[Strategy]
-    def __init__(self, strategies: _Optional[_Iterable[_Union[Strategy, _Mapping]]] = ...) -> None: ...
+    def __init__(self, strategies: _Optional[_Iterable[_Union[Strategy, _Mapping]]] = ..., refuses_unknown_fields: bool = ...) -> None: ...
 
 class MapRequest(_message.Message):
     __slots__ = ["view"]
@@ -450,16 +458,18 @@ class PushRequest(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., request_id: _Optional[str] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., model: _Optional[str] = ..., if_exists: _Optional[str] = ..., part: _Optional[_Union[Part, _Mapping]] = ..., ids: _Optional[_Union[Column, _Mapping]] = ..., probabilities: _Optional[_Union[Array, _Mapping]] = ..., logits: _Optional[_Union[Array, _Mapping]] = ..., predicted: _Optional[_Union[Column, _Mapping]] = ..., classes: _Optional[_Union[Column, _Mapping]] = ..., members: _Optional[int] = ..., embeddings: _Optional[_Union[Array, _Mapping]] = ..., gradient_embeddings: _Optional[_Union[Array, _Mapping]] = ..., scores: _Optional[_Mapping[str, Array]] = ...) -> None: ...
 
 class SamplesRequest(_message.Message):
-    __slots__ = ["chunk", "ids", "pool", "request_id"]
+    __slots__ = ["batch", "chunk", "ids", "pool", "request_id"]
+    BATCH_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    batch: str
     chunk: Chunk
     ids: Column
     pool: str
     request_id: str
-    def __init__(self, pool: _Optional[str] = ..., request_id: _Optional[str] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., ids: _Optional[_Union[Column, _Mapping]] = ...) -> None: ...
+    def __init__(self, pool: _Optional[str] = ..., request_id: _Optional[str] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., ids: _Optional[_Union[Column, _Mapping]] = ..., batch: _Optional[str] = ...) -> None: ...
 
 class SearchRequest(_message.Message):
     __slots__ = ["among", "exact", "ids", "k", "model", "pool", "space", "vectors", "where"]
@@ -484,9 +494,10 @@ class SearchRequest(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., vectors: _Optional[_Union[Array, _Mapping]] = ..., ids: _Optional[_Union[Column, _Mapping]] = ..., k: _Optional[int] = ..., space: _Optional[str] = ..., model: _Optional[str] = ..., where: _Optional[_Union[Filter, _Mapping]] = ..., among: _Optional[_Union[Column, _Mapping]] = ..., exact: bool = ...) -> None: ...
 
 class SelectRequest(_message.Message):
-    __slots__ = ["among", "dry_run", "expires_in", "models", "name", "options", "pool", "seed", "size", "strategy", "where"]
+    __slots__ = ["among", "dry_run", "embeddings", "expires_in", "models", "name", "options", "pool", "seed", "size", "strategy", "where"]
     AMONG_FIELD_NUMBER: _ClassVar[int]
     DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    EMBEDDINGS_FIELD_NUMBER: _ClassVar[int]
     EXPIRES_IN_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -498,6 +509,7 @@ class SelectRequest(_message.Message):
     WHERE_FIELD_NUMBER: _ClassVar[int]
     among: Column
     dry_run: bool
+    embeddings: str
     expires_in: float
     models: _containers.RepeatedScalarFieldContainer[str]
     name: str
@@ -507,7 +519,7 @@ class SelectRequest(_message.Message):
     size: int
     strategy: str
     where: Filter
-    def __init__(self, pool: _Optional[str] = ..., size: _Optional[int] = ..., strategy: _Optional[str] = ..., models: _Optional[_Iterable[str]] = ..., where: _Optional[_Union[Filter, _Mapping]] = ..., among: _Optional[_Union[Column, _Mapping]] = ..., seed: _Optional[int] = ..., name: _Optional[str] = ..., expires_in: _Optional[float] = ..., dry_run: bool = ..., options: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
+    def __init__(self, pool: _Optional[str] = ..., size: _Optional[int] = ..., strategy: _Optional[str] = ..., models: _Optional[_Iterable[str]] = ..., where: _Optional[_Union[Filter, _Mapping]] = ..., among: _Optional[_Union[Column, _Mapping]] = ..., seed: _Optional[int] = ..., name: _Optional[str] = ..., expires_in: _Optional[float] = ..., dry_run: bool = ..., options: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., embeddings: _Optional[str] = ...) -> None: ...
 
 class SetBudgetRequest(_message.Message):
     __slots__ = ["budget", "pool", "request_id"]

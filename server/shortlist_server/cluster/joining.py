@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from shortlist.errors import Damaged, InvalidInput, NotFound, Unavailable
 from shortlist_index.shards import ShardLost, spans
+from shortlist_server.cluster.nodes import wait_for_nodes
 from shortlist_server.cluster.packing import shard_columns
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.process.settings import Settings
@@ -31,13 +32,17 @@ _RECHECK_SECONDS = 10.0
 _log = logging.getLogger(__name__)
 
 
+def _alive_nodes() -> list[dict[str, float]]:
+    return [own["Resources"] for own in ray.nodes() if own["Alive"]]
+
+
 class Cluster:
     def __init__(self, settings: Settings) -> None:
         try:
             ray.init(settings.ray, log_to_driver=False, logging_level=logging.WARNING)
         except (ConnectionError, ray.exceptions.RayError) as error:
             raise Unavailable(f"cannot join the Ray cluster at {settings.ray}: {error}") from None
-        nodes = [own["Resources"] for own in ray.nodes() if own["Alive"]]
+        nodes = wait_for_nodes(settings, _alive_nodes)
         cores = [own["CPU"] for own in nodes if own.get("CPU")] or [1.0]
         count = settings.ray_shards or len(cores)
         share = settings.ray_cpus or min(cores) / math.ceil(count / len(cores))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from prometheus_client import Counter
-from ray.exceptions import GetTimeoutError, RayActorError, RayTaskError
+from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayActorError, RayTaskError
 
 import ray
 from shortlist.errors import ServerError
@@ -117,6 +117,8 @@ class RayShard:
                 return str(ray.get(asked, timeout=0.2))
             except GetTimeoutError:
                 pass
+            except OutOfMemoryError:
+                asked, cause = None, "its node is out of memory"
             except RayActorError as error:
                 if error.actor_init_failed:
                     cause = str(error).strip().rpartition("\n")[2]
@@ -160,7 +162,7 @@ class RayShard:
                 return ray.get(reference, timeout=0.2)
             except GetTimeoutError:
                 check()
-            except RayActorError:
+            except (RayActorError, OutOfMemoryError):  # the second if Ray itself killed it
                 self.wait_until_up(check)
                 raise ShardLost from None
             except RayTaskError as error:

@@ -1,6 +1,6 @@
 """`add`: inserts or updates samples by id."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 
 from shortlist.errors import InvalidInput
 from shortlist.wire import limits
-from shortlist.wire.columns import element_type, is_list
-from shortlist_index.arrays import Ints
-from shortlist_server.pools import checks
+from shortlist.wire.columns import element_type
+from shortlist_index.arrays import Ints, Mask
+from shortlist_server.pools import checks, fields
 from shortlist_server.pools.contents import EMBEDDINGS, ID, LENGTHS_OF, METADATA, Contents
 from shortlist_server.pools.pool import Pool
 from shortlist_server.pools.staging import Staging, check_widths, layout_of
 from shortlist_server.store.ids import id_keys
-from shortlist_server.store.segments import Columns, Segment, make_durable
-from shortlist_server.store.stack import Column, Stack, in_ordinal_order
+from shortlist_server.store.segments import Columns, Segment, is_matrix, make_durable
+from shortlist_server.store.stack import Column, Stack, in_ordinal_order, pieces
+
+_KEPT = "kept."
+"""Before a field's column, in a prepared chunk: which rows leave the stored value as it is."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Samples:
     ids: pa.Array
     embeddings: NDArray[Any] | None
     metadata: Mapping[str, pa.Array]
+    kept: Mapping[str, Ints]
+    """For some fields, the rows that leave them out."""
 
 
 class Addition:
@@ -36,6 +41,7 @@ class Addition:
         self._pool = pool
         self._staging = Staging(pool)
         self._ids: list[pa.Array] = []
+        self._kept: list[dict[str, Mask]] = []
 
     def prepare(self, piece: Samples) -> Columns:
         ids = checks.checked_ids(piece.ids)
@@ -49,15 +55,34 @@ class Addition:
             )
         for name, values in piece.metadata.items():
             checks.check_text(values, f"metadata {name!r}", limits.TEXT_BYTES)
-            columns[METADATA + name] = values
+            blank = values.null_count == len(values)  # pandas calls such a column floats
+            columns[METADATA + name] = pa.nulls(len(values)) if blank else values
         if not self._ids:  # so that a large write fails before it is all sent
             _check_layout(layout_of(columns), self._pool.contents().samples)
+        for name, rows in piece.kept.items():
+            if rows.max() >= len(ids) or piece.metadata[name].take(rows).null_count < len(rows):
+                raise InvalidInput(f"`kept` of metadata {name!r} must list rows that are missing.")
+            columns[_KEPT + METADATA + name] = np.bincount(rows, minlength=len(ids)) > 0
         return columns
 
     def append(self, prepared: Columns) -> None:
-        if prepared:
-            self._staging.append(prepared)
-            self._ids.append(prepared[ID])
+        if not prepared:
+            return
+        columns: dict[str, Any] = {
+            n: values for n, values in prepared.items() if not n.startswith(_KEPT)
+        }
+        kept = {n.removeprefix(_KEPT): mask for n, mask in prepared.items() if n not in columns}
+        earlier, given = _fields(self._staging.layout), _fields(layout_of(columns))
+        for name, kind in fields.widened(earlier, given, "earlier in this write").items():
+            if name in columns:
+                with fields.widening(name):
+                    columns[name] = columns[name].cast(kind)
+            else:
+                columns[name] = pa.nulls(len(columns[ID]), kind)
+                kept[name] = np.ones(len(columns[ID]), bool)
+        self._staging.append(columns)
+        self._ids.append(columns[ID])
+        self._kept.append(kept)
 
     def commit(
         self, request_key: str, also: Callable[[Contents, Ints], Contents] | None = None
@@ -74,10 +99,10 @@ class Addition:
             rows = before.lookup(ids, keys)
             new = np.flatnonzero(rows < 0)
             rows[new] = len(before.states) + np.arange(len(new))
-            segment = in_ordinal_order([self._staging.finish(rows)], pool.new_segment())
+            segment = self._segment(before, rows)
             _check_integers_survive(segment, before)
             make_durable(segment)
-            index = before.index.with_added(keys[new], rows[new])
+            index = before.index.with_added(keys[new], rows[new], before.deleted)
             with pool.locked() as now:
                 states = np.concatenate([now.states, np.zeros(len(new), np.uint8)])
                 samples = Stack((*now.samples.segments, segment))
@@ -93,7 +118,39 @@ class Addition:
 
     def discard(self) -> None:
         self._staging.discard()
-        self._ids = []
+        self._ids, self._kept = [], []
+
+    def _segment(self, before: Contents, rows: Ints) -> Segment:
+        """The staged rows as one segment, with the stored value wherever a row keeps it."""
+        staged, kept = self._staging.finish(rows), dict[str, list[Ints]]()
+        shares = np.split(rows, np.cumsum([len(ids) for ids in self._ids[:-1]], dtype=np.int64))
+        for own, masks in zip(shares, self._kept, strict=True):
+            for name in masks.keys() & before.samples.columns.keys():
+                if len(stored := own[masks[name] & (own < len(before.states))]):
+                    kept.setdefault(name, []).append(stored)
+        if len(staged) == 1 and not kept:
+            return in_ordinal_order(staged, self._pool.new_segment())
+
+        old, ordered = before.samples.columns, np.sort(rows)
+        after = Stack((*before.samples.segments, *staged)).columns
+        new = [after[name] for name in staged[-1].types]
+        keeping = {name: np.isin(ordered, np.concatenate(own)) for name, own in kept.items()}
+
+        def values(column: Column, piece: slice) -> Any:
+            if is_matrix(column.type):
+                return column.take(ordered[piece])
+            with fields.widening(column.name):
+                given = column.read(ordered[piece])
+                if column.name not in keeping:
+                    return given
+                stored = old[column.name].read(ordered[piece]).cast(given.type)
+            return pc.if_else(keeping[column.name][piece], stored, given)
+
+        def chunks() -> Iterator[Columns]:
+            for piece in pieces([*new, *(old[name] for name in kept)], ordered):
+                yield {column.name: values(column, piece) for column in new}
+
+        return self._pool.new_segment().write(chunks(), ordered)
 
 
 def refuse_repeats(ids: pa.Array, keys: Ints) -> None:
@@ -108,38 +165,23 @@ def refuse_repeats(ids: pa.Array, keys: Ints) -> None:
         )
 
 
+def _fields(layout: Mapping[str, Any]) -> fields.Types:
+    return {name: kind for name, kind in layout.items() if name.startswith(METADATA)}
+
+
 def _check_layout(layout: Mapping[str, Any], samples: Stack) -> None:
     check_widths(layout, samples, "the pool")
-    fields = {name for name in (*layout, *samples.columns) if name.startswith(METADATA)}
-    checks.check_range(len(fields), "the pool's number of metadata fields", 0, limits.FIELDS)
-    for name in fields & layout.keys() & samples.columns.keys():
-        given, stored = layout[name], samples.columns[name].type
-        elements = {element_type(given), element_type(stored)} - {pa.null()}
-        alike = len(elements) < 2 or elements == {pa.int64(), pa.float64()}
-        if pa.null() not in (given, stored) and not (alike and is_list(given) == is_list(stored)):
-            raise InvalidInput(
-                f"metadata {name.removeprefix(METADATA)!r} holds {checks.key_kind(given)}, but in "
-                f"the pool it holds {checks.key_kind(stored)}. Convert it, or use another name."
-            )
+    stored = {name: column.type for name, column in samples.columns.items()}
+    fields.widened(_fields(stored), _fields(layout), "in the pool")
 
 
 def _check_integers_survive(segment: Segment, before: Contents) -> None:
     """A field that mixes integers and floats is read as floats."""
+    numbers = {pa.int64(), pa.float64()}
     for name, given in segment.types.items():
         stored = before.samples.columns.get(name)
-        if stored and {element_type(given), element_type(stored.type)} == {
-            pa.int64(),
-            pa.float64(),
-        }:
+        if stored and {element_type(given), element_type(stored.type)} == numbers:
             mixed = Column(name, (*stored.segments, segment))
-            try:
-                mixed.read(
-                    segment.runs.ordinals()
-                    if mixed.type == stored.type
-                    else before.samples.ordinals()
-                )
-            except pa.ArrowInvalid as error:
-                raise InvalidInput(
-                    f"metadata {name.removeprefix(METADATA)!r} would mix floats with integers too "
-                    f"large for them ({error}). Pass it as integers throughout."
-                ) from None
+            integers = segment.runs if mixed.type == stored.type else before.samples
+            with fields.widening(name):
+                mixed.read(integers.ordinals())

@@ -13,7 +13,6 @@ from shortlist.wire.layout import LEDGER_FILE, SEGMENTS_DIRECTORY
 from shortlist_index.shards import Stopped
 from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.pool import Pool
-from shortlist_server.store.marks import State
 
 _SCHEMA = pa.schema([(name, TEXT) for name in ("pool", "model", "file", "problem")])
 Problem = tuple[str | None, str | None, str, str]
@@ -40,12 +39,14 @@ def problems(catalog: Catalog, stop: threading.Event) -> tuple[pa.RecordBatch, i
 
 def _wrong_sums(pool: Pool) -> Iterator[str]:
     with pool.locked() as contents:
-        faults = pool.marks.faults()
+        faults, tombstones = pool.marks.faults(), pool.marks.tombstones()
+        purged = pool.manifest.ordinals_purged()
     yield from faults
     stored = np.zeros(len(contents.states), bool)
     ordinals = contents.samples.ordinals()
     stored[ordinals[ordinals < len(stored)]] = True
-    if lost := np.count_nonzero(~stored & (contents.states != State.DELETED.value)):
+    stored[tombstones] = True
+    if (lost := np.count_nonzero(~stored) - purged) > 0:
         yield f"{lost:,} samples are in no segment"
     if surplus := np.count_nonzero(ordinals >= len(stored)):
         yield f"{surplus:,} stored samples were never counted"

@@ -1,6 +1,7 @@
 """The pools of one data folder."""
 
 import copy
+import sqlite3
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from shortlist_server.pools.pool import Pool, Status
 from shortlist_server.store import manifest
 from shortlist_server.store.ledger import Ledger
 from shortlist_server.store.migrations import migrate
+from shortlist_server.store.renumbering import renumber_if_sparse
 from shortlist_server.strategies.base import choices
 
 
@@ -19,6 +21,9 @@ class Catalog:
     def __init__(self, folder: Path, disk_reserve: int = 0) -> None:
         self.ledger = Ledger(folder, disk_reserve)
         migrate(self.ledger)
+        for record in manifest.read_pools(self.ledger):
+            with suppress(sqlite3.OperationalError):  # a full disk must not keep labels from users
+                renumber_if_sparse(self.ledger, record.id)
         self.changed = threading.Event()
         """Set whenever the segments of some pool change."""
         self._compactor = Compactor()

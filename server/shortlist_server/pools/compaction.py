@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from shortlist.errors import Damaged, NotFound
-from shortlist_server.pools.contents import Contents
+from shortlist_server.pools.contents import METADATA, Contents
 from shortlist_server.pools.pool import Pool
 from shortlist_server.store import merging
 from shortlist_server.store.manifest import Model
@@ -54,7 +56,7 @@ def _compact_once(pool: Pool, stale_rows: bool) -> bool:
         stack = model.stack if model else contents.samples
         with suppress(Damaged):  # the other stacks can still be merged
             group = merging.stale(stack, contents.deleted) if stale_rows else []
-            if group := group or merging.crowded(stack):
+            if group := group or merging.crowded(stack, METADATA):
                 _rewrite(pool, contents, model, stack, group)
                 return True
     return False
@@ -63,11 +65,11 @@ def _compact_once(pool: Pool, stale_rows: bool) -> bool:
 def _rewrite(
     pool: Pool, contents: Contents, model: Model | None, stack: Stack, group: list[Segment]
 ) -> None:
-    merged = []
+    merged, old = [], Stack(tuple(group))
     if len(rows := merging.needed_rows(stack, group, contents.deleted)):
         for segment in group:  # or a new checksum would vouch for values damaged since the start
             segment.verify()
-        merged = [stack.rewrite(pool.new_segment(), group[0].types, rows)]
+        merged = [stack.rewrite(pool.new_segment(), old.columns, rows)]
         make_durable(merged[0])
 
     with pool.locked() as now:
@@ -77,7 +79,10 @@ def _rewrite(
         # It holds the newest values as of `stack`, so it goes before anything written since.
         later = (current.stack if current else now.samples).segments[len(stack.segments) :]
         result = Stack((*(s for s in stack.segments if s not in group), *merged, *later))
+        left = rows[:0] if model else np.setdiff1d(old.ordinals(), rows, assume_unique=True)
         with pool.ledger.transaction():
+            if len(left := left[now.deleted(left)]):
+                pool.marks.purge(left[~result.holds(left)])
             for segment in merged:
                 pool.manifest.add_segment(
                     model.id if model else None, segment, after=stack.segments[-1]
@@ -88,4 +93,4 @@ def _rewrite(
             pool.replace(replace(now, models=models))
         else:
             pool.replace(replace(now, samples=result))
-    Stack(tuple(group)).retire()
+    old.retire(pool.ledger.in_place)

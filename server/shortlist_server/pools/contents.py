@@ -46,7 +46,13 @@ class Contents:
         return np.flatnonzero(mask)
 
     def deleted(self, rows: Ints) -> Mask:
-        return np.asarray(self.states[rows] == State.DELETED.value)
+        return np.asarray(self.states_of(rows) == State.DELETED.value)
+
+    def states_of(self, rows: Ints) -> NDArray[np.uint8]:
+        """A batch's record may have -1 for a sample that was deleted long ago."""
+        states = np.full(len(rows), State.DELETED.value, np.uint8)
+        states[rows >= 0] = self.states[rows[rows >= 0]]
+        return states
 
     def with_state(self, rows: Ints, state: State) -> "Contents":
         states = self.states.copy()

@@ -13,7 +13,7 @@ from shortlist.errors import InvalidInput
 from shortlist.wire import limits
 from shortlist_index.arrays import spread
 from shortlist_index.balance import balanced
-from shortlist_index.clustering import cluster_all
+from shortlist_index.clustering import approximation, cluster_all
 from shortlist_index.duplicates import Side, find_twins
 from shortlist_index.spaces import Directions
 from shortlist_server.pools import checks
@@ -21,7 +21,7 @@ from shortlist_server.pools.contents import Contents
 from shortlist_server.pools.engine import Engine
 from shortlist_server.pools.filters import Scope
 from shortlist_server.pools.pool import Pool
-from shortlist_server.pools.snapshots import take_snapshot
+from shortlist_server.pools.snapshots import facts_of, take_snapshot
 from shortlist_server.store.marks import State
 from shortlist_server.strategies.needs import EMBEDDINGS
 from shortlist_server.strategies.snapshot import Snapshot
@@ -39,7 +39,7 @@ class View:
 
     @property
     def facts(self) -> dict[str, str]:
-        return {"unscored": str(self.snapshot.unscored)}
+        return facts_of(self.snapshot)
 
 
 Result = tuple[pa.RecordBatch, dict[str, str]]
@@ -58,7 +58,8 @@ def view(
         raise InvalidInput(f"seed is {seed}; expected 0 or more.")
     contents = pool.contents()
     rows = scope.narrow(contents, contents.rows_in(State.AVAILABLE, State.PENDING, State.LABELED))
-    snapshot = take_snapshot(pool, contents, engine, stop, rows, [model] if model else [])
+    names = [model] if model else []
+    snapshot = take_snapshot(pool, contents, engine, stop, rows, names, "pool first")
     snapshot.compute = replace(snapshot.compute, report=report)
     snapshot.require(f"the pool {pool.record.name!r}", [EMBEDDINGS])
     return View(
@@ -71,6 +72,10 @@ def duplicates(own: View, other: View | None, min_similarity: float) -> Result:
         raise InvalidInput(
             f"min_similarity is {min_similarity}; expected a cosine above 0, up to 1."
         )
+    if other:
+        _check_same_source(own.snapshot.embedding_source, other.snapshot.embedding_source)
+        if unscored := other.snapshot.unscored:
+            own.snapshot.note(f"{unscored:,} samples of the other pool lack embeddings")
     side, against = _side(own), _side(other) if other else None
     if against and against.space.width != side.space.width:
         raise InvalidInput(
@@ -78,6 +83,10 @@ def duplicates(own: View, other: View | None, min_similarity: float) -> Result:
             "dimensions. Embed both with one model."
         )
     twins = find_twins(side, against, min_similarity, own.rng)
+    if not twins.exact:
+        own.snapshot.note(
+            "only samples in nearby k-means cells were compared, so a few may be missed"
+        )
     table = pa.record_batch(
         {
             "id": own.contents.ids(side.rows[twins.dropped]),
@@ -86,13 +95,15 @@ def duplicates(own: View, other: View | None, min_similarity: float) -> Result:
         }
     )
     return table.take(np.argsort(side.rows[twins.dropped])), own.facts | {
-        "index": "flat" if twins.exact else "ivf"
+        "index": "flat" if twins.exact else "cells"
     }
 
 
 def clusters(own: View, k: int) -> Result:
     rows = own.snapshot.candidates
     checks.check_range(k, "k", 1, min(limits.CLUSTERS, max(1, len(rows))))
+    if k < len(rows) and (how := approximation(len(rows), k, own.snapshot.embeddings.width)):
+        own.snapshot.note(how)
     found = (
         cluster_all(own.snapshot.compute, own.snapshot.embeddings, rows, k, own.rng)
         if len(rows)
@@ -125,6 +136,15 @@ def projection(own: View) -> Result:
     return pa.record_batch(
         {"id": own.contents.ids(rows), "x": places[:, 0], "y": places[:, 1]}
     ), own.facts
+
+
+def _check_same_source(own: str, other: str) -> None:
+    if own != other:
+        named = [f"model {name!r}" if name else "add" for name in (own, other)]
+        raise InvalidInput(
+            f"this pool's embeddings would come from {named[0]}, and the other's from {named[1]}. "
+            "Add embeddings from one encoder to both, or push one model to both and pass model=."
+        )
 
 
 def _side(own: View) -> Side:

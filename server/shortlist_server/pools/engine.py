@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 _JOBS_AT_ONCE = 8
 _BYTES_PER_ROW = 24
-"""The least that any job keeps for each sample of the pool."""
+"""The least that any job keeps for each of its samples."""
 _ROOM_FOR_ANOTHER = 600 << 20
 
 
@@ -48,8 +48,8 @@ class Engine:
         twin.notes = ["the GPU ran out of memory, so this ran on the CPU"]
         return twin
 
-    def compute(self, ordinals: int, stop: threading.Event) -> Compute:
-        self.memory.check(_BYTES_PER_ROW * ordinals)
+    def compute(self, ordinals: int, rows: int, stop: threading.Event) -> Compute:
+        self.memory.check(_BYTES_PER_ROW * rows)
         return Compute(self._shards, self.device, ordinals, self.memory.guard(stop))
 
     def start(self, work: Callable[[], Result]) -> Future[Result]:

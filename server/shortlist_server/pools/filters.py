@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shortlist.errors import InvalidInput
-from shortlist_index.arrays import Ints, Mask, tiles
+from shortlist_index.arrays import Ints, Mask
 from shortlist_server.pools import checks
 from shortlist_server.pools.contents import ID, METADATA, Contents
+from shortlist_server.store.stack import pieces
 from shortlist_server.strategies.base import choices
 
 _COMPARISONS = {
@@ -69,7 +70,7 @@ def _holds(condition: Condition, contents: Contents, rows: Ints) -> Mask:
     try:
         if pa.types.is_temporal(column.type) and checks.key_kind(value.type) == "strings":
             value = value.cast(column.type)
-        for tile in tiles(len(rows), 16):
+        for tile in pieces([column], rows):
             holds[tile] = _compare(column.read(rows[tile]), operator, value).to_numpy(False)
     except (pa.ArrowException, TypeError):
         raise InvalidInput(

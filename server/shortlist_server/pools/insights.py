@@ -19,7 +19,7 @@ from shortlist_server.pools.engine import Engine
 from shortlist_server.pools.filters import Scope
 from shortlist_server.pools.listing import label_array
 from shortlist_server.pools.pool import Pool
-from shortlist_server.pools.snapshots import take_snapshot
+from shortlist_server.pools.snapshots import facts_of, take_snapshot
 from shortlist_server.store.marks import State
 from shortlist_server.strategies.needs import PROBABILITIES, VOTES
 from shortlist_server.strategies.uncertainty import entropy_score
@@ -32,7 +32,7 @@ def pseudo_labels(
     scope: Scope,
     threshold: tuple[float, float, int],
     stop: threading.Event,
-) -> pa.RecordBatch:
+) -> tuple[pa.RecordBatch, dict[str, str]]:
     """CEAL (Wang et al. 2017). `threshold` is (delta, decay, round)."""
     for name, value in zip(("delta", "decay", "round"), threshold, strict=True):
         if not 0 <= value < math.inf:
@@ -43,6 +43,8 @@ def pseudo_labels(
     snapshot = take_snapshot(pool, contents, engine, stop, rows, models)
     snapshot.require("pseudo-labeling", [PROBABILITIES])
     source, classes = snapshot.probabilities, snapshot.classes
+    snapshot.require_class_names(model for model in snapshot.models if model.probabilities)
+    _check_like_labels(pool, classes)
     # A multilabel sample must be sure of all its labels, so their entropies are summed.
     problems = source.classes if pool.multilabel else 1
 
@@ -60,12 +62,13 @@ def pseudo_labels(
 
     sure, entropies, labels = engine.run(run)
     given = label_array(labels, classes[:1] if pool.multilabel else classes[0], pool.multilabel)
-    return pa.record_batch({"id": contents.ids(sure), "label": given, "entropy": entropies})
+    table = pa.record_batch({"id": contents.ids(sure), "label": given, "entropy": entropies})
+    return table, facts_of(snapshot)
 
 
 def forgetting(
     pool: Pool, engine: Engine, models: Sequence[str], scope: Scope, stop: threading.Event
-) -> pa.RecordBatch:
+) -> tuple[pa.RecordBatch, dict[str, str]]:
     """Toneva et al. 2019, with the members, in order, as the epochs."""
     contents = pool.contents()
     rows = scope.narrow(contents, contents.rows_in(State.LABELED))
@@ -74,12 +77,8 @@ def forgetting(
     votes, place = snapshot.votes, {name: n for n, name in enumerate(snapshot.voted_classes)}
     snapshot.labeled = rows
     rows, labels = snapshot.labels_of(snapshot.labeled_with("predictions", votes))
-    example = pool.marks.any_label()
-    if labels and place and not pool.multilabel and type(labels[0]) is not type(next(iter(place))):
-        raise InvalidInput(
-            f"the labels are like {labels[0]!r}, but the models' classes are like "
-            f"{next(iter(place))!r}. Push them with classes= that name the labels."
-        )
+    snapshot.require_class_names(model for model in snapshot.voters if not model.predicted)
+    example = _check_like_labels(pool, snapshot.voted_classes)
 
     def run() -> np.ndarray[Any, Any]:
         right = np.empty((len(rows), votes.members), bool)
@@ -92,7 +91,7 @@ def forgetting(
     right = engine.run(run)
     events, learned = (right[:, :-1] & ~right[:, 1:]).sum(1), right.any(1)
     order = np.lexsort((-events, learned))
-    return pa.record_batch(
+    table = pa.record_batch(
         {
             "id": contents.ids(rows),
             "label": label_array(labels, example, pool.multilabel),
@@ -100,7 +99,20 @@ def forgetting(
             "learned": learned,
             "unforgettable": learned & (events == 0),
         }
-    ).take(order)
+    )
+    return table.take(order), facts_of(snapshot)
+
+
+def _check_like_labels(pool: Pool, classes: list[int | str]) -> Any:
+    """Returns a label of the pool, or None."""
+    example = pool.marks.any_label()
+    label = example[0] if isinstance(example, list) else example
+    if label is not None and classes and type(label) is not type(classes[0]):
+        raise InvalidInput(
+            f"the labels are like {label!r}, but the models' classes are like {classes[0]!r}. "
+            "Push them with classes= that name the labels."
+        )
+    return example
 
 
 def _as_votes(labels: list[Any], place: dict[Any, int], multilabel: bool) -> Tensor:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from shortlist.wire.columns import TEXT, TIMESTAMP
 from shortlist_index.arrays import Ints, tiles
+from shortlist_index.shards import Check
 from shortlist_server.pools import checks
 from shortlist_server.pools.contents import LENGTHS_OF, METADATA, Contents
 from shortlist_server.pools.filters import Scope
@@ -15,59 +16,59 @@ from shortlist_server.pools.pool import Pool
 from shortlist_server.pools.selection import find_batch
 from shortlist_server.store.batches import Batch
 from shortlist_server.store.marks import State
+from shortlist_server.store.stack import pieces
 
 Pieces = Iterator[pa.RecordBatch]
 
 _LIVE = {state.name.lower(): state for state in State if state is not State.DELETED}
+_DETAILED_ROWS = 1 << 12
 
 
-def labels(pool: Pool) -> Pieces:
+def labels(pool: Pool, check: Check) -> Pieces:
     with pool.locked() as contents:
         rows = contents.rows_in(State.LABELED)
-        details = pool.marks.details(rows)
-    yield pa.record_batch(
-        {
-            "id": contents.ids(rows),
-            "label": _labels(pool, details.labels),
-            "batch": pa.array(details.batches, TEXT),
-            "labeled_at": _times(details.labeled_at),
-        }
-    )
+        details = _details(pool, rows, check)
+    for tile, piece in zip(_tiles(rows), details, strict=True):
+        yield piece.add_column(0, "id", contents.ids(rows[tile]))
 
 
-def samples(pool: Pool, state: str, batch: str, scope: Scope) -> Pieces:
+def samples(pool: Pool, state: str, batch: str, scope: Scope, check: Check) -> Pieces:
     if state:
         checks.check_choice(state, "state", list(_LIVE))
+    earlier = pool.contents()  # a filter may take long, so it runs before the lock
+    rows = scope.narrow(earlier, earlier.rows_in(*([_LIVE[state]] if state else _LIVE.values())))
     with pool.locked() as contents:
-        rows = contents.rows_in(*([_LIVE[state]] if state else _LIVE.values()))
+        states = contents.states[rows]
+        rows = rows[states == _LIVE[state].value if state else states != State.DELETED.value]
         if batch:
             marked = pool.marks.last_handed_out_by(find_batch(pool, batch).id)
             rows = marked = marked[np.isin(marked, rows)]
         else:
-            marked = pool.marks.with_details()
+            marked = np.sort(pool.marks.with_details())
             marked = marked[np.isin(marked, rows)]
-        details = pool.marks.details(marked)
-    rows, place = scope.narrow(contents, rows), np.full(len(contents.states), -1)
-    place[marked] = np.arange(len(marked))
-    given, batches = _labels(pool, details.labels), pa.array(details.batches, TEXT)
-    for piece in _pieces(rows):
-        which = pa.array(place[rows[piece]], mask=place[rows[piece]] < 0)
+        details = pa.Table.from_batches(_details(pool, marked, check))
+    for piece in _pieces(earlier, rows):
+        own = rows[piece]
+        first, stop = np.searchsorted(marked, [own[0], own[-1] + 1]) if len(own) else (0, 0)
+        place = np.full(len(own), -1)
+        place[np.searchsorted(own, marked[first:stop])] = np.arange(stop - first)
+        given = details[first:stop].take(pa.array(place, mask=place < 0))
         columns = {
-            "id": contents.ids(rows[piece]),
-            "state": pa.array(_LIVE, TEXT).take(contents.states[rows[piece]]),
-            "label": given.take(which),
-            "batch": batches.take(which),
+            "id": earlier.ids(own),
+            "state": pa.array(_LIVE, TEXT).take(contents.states[own]),
+            "label": given["label"].combine_chunks(),
+            "batch": given["batch"].combine_chunks(),
         }
-        yield _with_metadata(columns, contents, rows[piece])
+        yield _with_metadata(columns, earlier, own)
 
 
 def picks(pool: Pool, batch: Batch) -> Pieces:
     contents = pool.contents()
     ids = _keys(batch.ids) if batch.ids else contents.ids(batch.rows)
-    for piece in _pieces(batch.rows):
-        rows = batch.rows[piece]
+    rows = np.where(contents.deleted(batch.rows), -1, batch.rows)
+    for piece in _pieces(contents, rows):
         columns = {"id": ids[piece], "score": pa.array(batch.scores[piece])}
-        yield _with_metadata(columns, contents, np.where(contents.deleted(rows), -1, rows))
+        yield _with_metadata(columns, contents, rows[piece])
 
 
 def batches(pool: Pool) -> Pieces:
@@ -84,6 +85,8 @@ def batches(pool: Pool) -> Pieces:
             "labeled": pa.array([batch.labeled for batch in found], pa.int64()),
             "created_at": _times([batch.created_at for batch in found]),
             "expires_at": _times([batch.expires_at for batch in found]),
+            "cost": pa.array([batch.size - batch.refunded for batch in found], pa.int64()),
+            "refunded": pa.array([batch.refunded for batch in found], pa.int64()),
         }
     )
 
@@ -105,8 +108,34 @@ def models(pool: Pool) -> Pieces:
     )
 
 
-def _pieces(rows: Ints) -> list[slice]:
-    return list(tiles(len(rows), 1, 1 << 14)) or [slice(0)]
+def _tiles(rows: Ints) -> list[slice]:
+    return list(tiles(len(rows), 1, _DETAILED_ROWS)) or [slice(0)]
+
+
+def _details(pool: Pool, rows: Ints, check: Check) -> list[pa.RecordBatch]:
+    """Read a tile at a time, since as Python objects they take several times the room."""
+    found: list[pa.RecordBatch] = []
+    example = pool.marks.any_label()
+    for tile in _tiles(rows):
+        if found:  # a short listing passes even while a job fills the memory
+            check(2 * found[-1].nbytes)
+        details = pool.marks.details(rows[tile])
+        columns = {
+            "label": label_array(details.labels, example, pool.multilabel),
+            "batch": pa.array(details.batches, TEXT),
+            "labeled_at": _times(details.labeled_at),
+        }
+        found.append(pa.record_batch(columns))
+    return found
+
+
+def _pieces(contents: Contents, rows: Ints) -> Iterator[slice]:
+    columns = list(contents.samples.named(METADATA).values())
+    if not len(rows):
+        yield slice(0)
+    for tile in tiles(len(rows), 1, 1 << 14):
+        for piece in pieces(columns, rows[tile]):
+            yield slice(tile.start + piece.start, tile.start + piece.stop)
 
 
 def _with_metadata(
@@ -131,10 +160,6 @@ def label_array(values: list[Any], example: Any, multilabel: bool) -> pa.Array:
     if multilabel:
         return pa.array(values, pa.large_list(_keys(example or [0]).type))
     return pa.array(values, _keys([example]).type)
-
-
-def _labels(pool: Pool, values: list[Any]) -> pa.Array:
-    return label_array(values, pool.marks.any_label(), pool.multilabel)
 
 
 def _times(seconds: list[Any]) -> pa.Array:

@@ -14,6 +14,7 @@ from shortlist_index.arrays import Ints
 from shortlist_server.pools import checks
 from shortlist_server.pools.contents import Contents
 from shortlist_server.pools.pool import Pool
+from shortlist_server.pools.selection import find_batch
 from shortlist_server.store.marks import State
 
 
@@ -65,8 +66,20 @@ class Marking:
         self._rows, self._labels = self._rows[:1], []
 
 
-def labeling(overwrite: bool) -> Change:
-    return partial(_label, overwrite=overwrite)
+def labeling(overwrite: bool, batch: str) -> Change:
+    return partial(_label, overwrite=overwrite, batch=batch)
+
+
+def pending_in(batch: str, change: Change, everything: bool) -> Change:
+    """Narrows a change to the samples that a batch has pending: all of them, or those named."""
+
+    def narrowed(pool: Pool, now: Contents, rows: Ints, _: list[Any]) -> tuple[Contents, int]:
+        own = _in_state(
+            now, pool.marks.last_handed_out_by(find_batch(pool, batch).id), State.PENDING
+        )
+        return change(pool, now, own if everything else np.intersect1d(own, rows), [])
+
+    return narrowed
 
 
 def unlabel(pool: Pool, now: Contents, rows: Ints, _: list[Any]) -> tuple[Contents, int]:
@@ -101,10 +114,19 @@ def delete(pool: Pool, now: Contents, rows: Ints, _: list[Any]) -> tuple[Content
 
 
 def _label(
-    pool: Pool, now: Contents, rows: Ints, labels: list[Any], overwrite: bool
+    pool: Pool, now: Contents, rows: Ints, labels: list[Any], overwrite: bool, batch: str
 ) -> tuple[Contents, int]:
     def id_of(row: int) -> str:
         return repr(now.ids(np.array([row]))[0].as_py())
+
+    if batch and len(rows):
+        record = find_batch(pool, batch)
+        handed_out = np.union1d(record.rows, pool.marks.last_handed_out_by(record.id))
+        if len(strangers := rows[~np.isin(rows, handed_out)]):
+            raise InvalidInput(
+                f"the batch {batch!r} did not hand out {len(strangers):,} of these {len(rows):,} "
+                f"samples (first: id {id_of(strangers[0])}). Has a tool renumbered the ids?"
+            )
 
     given: dict[int, Any] = {}
     for row, label in zip(rows.tolist(), labels, strict=True):

@@ -21,6 +21,7 @@ class Shape:
     classes: tuple[Key, ...]
     members: int
     layout: Mapping[str, Any]
+    named: bool
 
     def __str__(self) -> str:
         committee = f", {self.members} members" if self.members else ""
@@ -74,6 +75,7 @@ def publish(
             shape.classes or (kept.classes if kept else ()),
             kept.members if kept and not _predicts(shape.layout) else shape.members,
             kept.pushed_at if kept else time.time(),
+            shape.named or bool(kept and kept.named),
             Stack((*(kept.stack.segments if kept else ()), segment)),
         )
         with pool.ledger.transaction():
@@ -88,7 +90,7 @@ def publish(
     if kept:
         pool.tidy_later(stale_rows=True)
     elif old:
-        old.stack.retire()
+        old.stack.retire(pool.ledger.in_place)
     return segment.rows
 
 
@@ -101,7 +103,7 @@ def delete_model(pool: Pool, request_id: str, name: str) -> None:
                 pool.manifest.delete_model(model)
                 pool.ledger.remember(key, 0)
             pool.replace(replace(now, models=_without(now.models, name)))
-            model.stack.retire()
+            model.stack.retire(pool.ledger.in_place)
 
 
 def _predicts(columns: Mapping[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from shortlist.errors import Damaged, NotFound
+from shortlist.errors import Damaged, NotFound, ServerError
 from shortlist_index.arrays import tiles
 from shortlist_server.pools.contents import ID, Contents
 from shortlist_server.pools.turns import Turns
@@ -137,25 +137,25 @@ class Pool:
             self._deleted, self._contents = True, None
         self._changed.set()
         for stack in stacks:
-            stack.retire()
+            stack.retire(self.ledger.in_place)
 
     def _expire(self, contents: Contents) -> None:
         if len(expired := self.marks.expired()):
             # On a full disk they stay pending a little longer, and the pool can still be read.
-            with suppress(sqlite3.OperationalError):
+            with suppress(sqlite3.OperationalError, ServerError):
                 with self.ledger.transaction():
                     self.marks.refund(expired)
                 self.replace(contents.with_state(expired, State.AVAILABLE))
 
     def _load(self) -> Contents:
-        states = self.marks.read_states(self.manifest.ordinals_issued())
         samples, index = self.manifest.read_stack(None), IdIndex()
+        states = self.marks.read_states(self.manifest.ordinals_issued(), samples.ordinals())
         rows = np.flatnonzero(states != State.DELETED.value)
         keys = np.empty_like(rows)
         with suppress(Damaged):  # each call that needs the file says so
             for tile in tiles(len(rows) if samples.segments else 0, 8):
                 keys[tile] = id_keys(samples.columns[ID].read(rows[tile]))
-            index = index.with_added(keys, rows)
+            index = index.with_added(keys, rows, lambda own: np.zeros(len(own), bool))
         models = self.manifest.read_models()
         contents = Contents(states, samples, models, index, self.marks.recorded_ids)
         # The last process may have ended before it freed the disk.

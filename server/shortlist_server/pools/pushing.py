@@ -55,7 +55,8 @@ class Push:
     def prepare(self, piece: Outputs) -> _Piece | None:
         ids = checks.checked_ids(piece.ids)
         columns, classes = checked_outputs(replace(piece, ids=ids), self._pool)
-        shape = Shape(classes, piece.members, layout_of(columns)) if columns else None
+        named = piece.classes is not None
+        shape = Shape(classes, piece.members, layout_of(columns), named) if columns else None
         contents = self._pool.contents()
         check_fits(contents, self._name, self._if_exists, shape)
         return _Piece(contents.rows_of(ids), columns, shape) if shape else None
@@ -74,7 +75,7 @@ class Push:
         if self._waiting_as:
             return self._barriers.poll(self._pool, request_key)
         rows = np.concatenate([*self._rows, np.zeros(0, np.int64)])
-        segment = self._staging.finish(rows) if self._shape else None
+        segment = self._staging.finish(rows)[0] if self._shape else None
         self._rows = []
         if self._part:
             self._waiting_as = request_key

@@ -1,6 +1,7 @@
 """`search`: the nearest samples."""
 
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from shortlist.errors import InvalidInput, MissingInput
 from shortlist.wire import limits
 from shortlist_index import search as index
+from shortlist_index.arrays import tiles
 from shortlist_index.points import Points
 from shortlist_index.scan import Found
 from shortlist_index.spaces import Space
@@ -19,9 +21,12 @@ from shortlist_server.pools import checks
 from shortlist_server.pools.engine import Engine
 from shortlist_server.pools.filters import Scope
 from shortlist_server.pools.pool import Pool
-from shortlist_server.pools.snapshots import take_snapshot
+from shortlist_server.pools.snapshots import facts_of, take_snapshot
 from shortlist_server.store.marks import State
 from shortlist_server.strategies.needs import EMBEDDINGS, GRADIENTS
+
+_RESULTS_AT_ONCE = 1 << 19
+_BYTES_PER_RESULT = 16
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,8 @@ class Search:
 
 def search(
     pool: Pool, engine: Engine, asked: Search, stop: threading.Event
-) -> tuple[pa.RecordBatch, str]:
-    """The results, and the kind of index that gave them."""
+) -> tuple[Iterator[pa.RecordBatch], dict[str, str]]:
+    """The results in pieces, and the facts about them."""
     checks.check_range(asked.k, "k", 1, limits.NEIGHBOURS)
     checks.check_choice(asked.space, "space", ("embeddings", "gradients"))
     if (asked.vectors is None) == (asked.ids is None):
@@ -50,9 +55,11 @@ def search(
     rows = contents.rows_in(State.AVAILABLE, State.PENDING, State.LABELED)
     rows = asked.scope.narrow(contents, rows)
     models = [asked.model] if asked.model else []
-    snapshot = take_snapshot(pool, contents, engine, stop, rows, models)
-    compute = snapshot.compute
     need = GRADIENTS if asked.space == "gradients" else EMBEDDINGS
+    snapshot = take_snapshot(
+        pool, contents, engine, stop, rows, models, "model" if need is GRADIENTS else "pool first"
+    )
+    compute = snapshot.compute
     snapshot.require("a search", [need])
     space, selves = need.find(snapshot), np.full(count, -1)
     if asked.ids is not None:
@@ -60,25 +67,39 @@ def search(
         if not (has := space.has(selves)).all():
             raise MissingInput(f"id {asked.ids[has.argmin()].as_py()!r} has no {need}.")
 
-    def run() -> tuple[Found, str]:
-        if asked.vectors is None:
-            queries, k = compute.take(space, selves), asked.k + 1
-        else:
-            queries, k = _query_points(asked.vectors, space), asked.k
-        return index.search(compute, space, snapshot.candidates, queries, k, asked.exact)
+    k = asked.k + (asked.vectors is None)  # an id may find itself
+    parts = list(tiles(count, max(k, space.width // 16), _RESULTS_AT_ONCE)) or [slice(0)]
 
-    found, kind = engine.run(run)
-    real = (found.rows >= 0) & (found.rows != selves[:, None])
-    query, place = np.nonzero(real & (real.cumsum(1) <= asked.k))
-    squared = found.distances[query, place]
-    columns = {
-        "query": query,
-        "id": contents.ids(found.rows[query, place]),
-        "distance": np.sqrt(squared),
-    }
-    if space.unit and need is EMBEDDINGS:
-        columns["similarity"] = 1 - squared / 2
-    return pa.record_batch(columns), kind
+    def run() -> list[tuple[Found, str]]:
+        compute.check(_BYTES_PER_RESULT * count * min(k, len(snapshot.candidates)))
+        given = None if asked.vectors is None else _query_points(asked.vectors, space)
+        return [
+            index.search(
+                compute,
+                space,
+                snapshot.candidates,
+                compute.take(space, selves[part]) if given is None else given[part],
+                k,
+                asked.exact,
+            )
+            for part in parts
+        ]
+
+    def piece(found: Found, part: slice) -> pa.RecordBatch:
+        real = (found.rows >= 0) & (found.rows != selves[part, None])
+        query, place = np.nonzero(real & (real.cumsum(1) <= asked.k))
+        squared = found.distances[query, place]
+        columns = {
+            "query": query + (part.start or 0),
+            "id": contents.ids(found.rows[query, place]),
+            "distance": np.sqrt(squared),
+        }
+        if space.unit and need is EMBEDDINGS:
+            columns["similarity"] = 1 - squared / 2
+        return pa.record_batch(columns)
+
+    found, kinds = zip(*engine.run(run), strict=True)
+    return map(piece, found, parts), facts_of(snapshot) | {"index": kinds[0]}
 
 
 def _query_points(vectors: NDArray[Any], space: Space) -> Points:

@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import astuple
+from itertools import islice
+from typing import Any, Literal
 
 import numpy as np
 
-from shortlist.errors import InvalidInput
+from shortlist.errors import InvalidInput, MissingInput
 from shortlist_index.arrays import Ints
 from shortlist_server.pools.contents import (
     EMBEDDINGS,
@@ -27,6 +28,13 @@ from shortlist_server.store.stack import Stack
 from shortlist_server.strategies.proxy import Weights, fit_proxy
 from shortlist_server.strategies.snapshot import PROXY, Model, Snapshot, Vectors
 
+Preference = Literal["model", "pool", "pool first"]
+"""Whose embeddings a call reads.
+
+"model": those of the models, named or newest, where they have any. "pool": only the pool's own.
+"pool first": a named model's, or else the pool's own, or else the newest that there are.
+"""
+
 
 def take_snapshot(
     pool: Pool,
@@ -35,13 +43,32 @@ def take_snapshot(
     stop: threading.Event,
     candidates: Ints,
     names: Sequence[str],
+    embeddings: Preference = "model",
 ) -> Snapshot:
+    """With no `names`, it has the newest model, unless the pool's own embeddings come first."""
     if len(set(names)) < len(names):
         raise InvalidInput("model lists a name twice; expected each member once.")
-    labels_changed_at, newest = pool.marks.labels_changed_at(), list(contents.models)[-1:]
+    labels_changed_at, own = pool.marks.labels_changed_at(), _vectors(contents.samples, EMBEDDINGS)
+    if embeddings == "pool" and not own and len(candidates):
+        raise MissingInput(
+            'embeddings="pool" needs embeddings of the pool\'s own, and it has none. Pass them to '
+            "add(ids, embeddings)."
+        )
 
     def view(name: str) -> Model:
-        return _model(pool, contents.model(name), labels_changed_at)
+        model = _model(pool, contents.model(name), labels_changed_at)
+        return model.without_embeddings() if embeddings == "pool" else model
+
+    def newest_with_embeddings() -> list[Model]:
+        found = (model for model in map(view, [*contents.models][::-1]) if model.embeddings)
+        return list(islice(found, 1))
+
+    if names:
+        models = [view(name) for name in names if name != PROXY]
+    elif embeddings == "pool first":
+        models = [] if own else newest_with_embeddings()
+    else:
+        models = [view(name) for name in list(contents.models)[-1:]]
 
     def labels_of(rows: Ints) -> tuple[Ints, list[Any]]:
         labels = pool.marks.details(rows).labels  # some may have been removed since `contents`
@@ -51,16 +78,16 @@ def take_snapshot(
     def proxy(snapshot: Snapshot) -> Model:
         last = pool.batches.proxy()
         model, weights = fit_proxy(snapshot, Weights(*last) if last else None)
-        snapshot.proxy_weights = (weights.classes, weights.values) if weights else None
+        snapshot.proxy_weights = astuple(weights) if weights else None
         return model
 
     snapshot = Snapshot(
-        engine.compute(len(contents.states), stop),
+        engine.compute(len(contents.states), len(candidates), stop),
         candidates,
         contents.rows_in(State.LABELED),
         contents.rows_in(State.PENDING),
-        _vectors(contents.samples, EMBEDDINGS),
-        [view(name) for name in names or newest if name != PROXY],
+        own,
+        models,
         bool(names),
         pool.cosine,
         pool.multilabel,
@@ -70,9 +97,12 @@ def take_snapshot(
     )
     if PROXY in names:
         # With no embeddings of the pool's own, the proxy learns on the newest model's.
-        if not snapshot.has_embeddings and newest:
-            snapshot = replace(snapshot, pool_embeddings=view(newest[0]).embeddings)
-        snapshot.models = [*snapshot.models, engine.run(lambda: proxy(snapshot))]
+        if not snapshot.has_embeddings:
+            snapshot.models = [
+                *models,
+                *(m.without_predictions() for m in newest_with_embeddings()),
+            ]
+        engine.run(snapshot.use_proxy)
     return snapshot
 
 
@@ -88,10 +118,18 @@ def _model(pool: Pool, model: manifest.Model, labels_changed_at: float) -> Model
         _vectors(model.stack, GRADIENTS),
         model.stack.named(SCORES),
         model.pushed_at < labels_changed_at,
-        lambda: pool.marks.handed_out_and_labeled_since(model.pushed_at),
+        lambda: pool.marks.labels_unseen_at(model.pushed_at),
+        lambda: None if model.named else pool.marks.label_outside(len(model.classes)),
     )
 
 
 def _vectors(stack: Stack, name: str) -> Vectors | None:
     columns = stack.columns
     return Vectors(columns[name], columns[LENGTHS_OF + name]) if name in columns else None
+
+
+def facts_of(snapshot: Snapshot) -> dict[str, str]:
+    """What a table says about how it was made."""
+    snapshot.note_unread()
+    facts = {"unscored": str(snapshot.unscored), "embedding_source": snapshot.embedding_source}
+    return facts | ({"note": "; ".join(snapshot.notes)} if snapshot.notes else {})

@@ -8,36 +8,50 @@ import pyarrow as pa
 
 from shortlist.errors import InvalidInput
 from shortlist_index.arrays import Ints
-from shortlist_server.pools.contents import LENGTHS_OF
+from shortlist_server.pools.contents import LENGTHS_OF, METADATA
 from shortlist_server.pools.pool import Pool
-from shortlist_server.store.segments import Columns, Segment
+from shortlist_server.store.segments import Columns, Segment, SegmentWriter
 from shortlist_server.store.stack import Stack
 
 
 class Staging:
+    """Chunks have the same arrays. Where their metadata fields change, a new file starts."""
+
     def __init__(self, pool: Pool) -> None:
-        self._writer = pool.new_segment()
+        self._pool = pool
+        self._writers: list[SegmentWriter] = []
+        self._starts: list[int] = []
+        self._rows = 0
         self._dtypes: dict[str, Any] = {}
         self.layout: dict[str, Any] = {}
         """Each matrix's width, and each other column's type."""
 
     def append(self, columns: Columns) -> None:
         layout = layout_of(columns)
-        if not self.layout:
-            self.layout = layout
-            self._dtypes = {n: v.dtype for n, v in columns.items() if isinstance(v, np.ndarray)}
-        if layout != self.layout or any(columns[n].dtype != t for n, t in self._dtypes.items()):
+        dtypes = {n: v.dtype for n, v in columns.items() if isinstance(v, np.ndarray)}
+        if self.layout and (_arrays(layout), dtypes) != (_arrays(self.layout), self._dtypes):
             raise InvalidInput(
                 f"a chunk has {describe(layout)}, but the first had {describe(self.layout)}. "
                 "Give every chunk the same arrays, of the same types."
             )
-        self._writer.append({name: columns[name] for name in self.layout})
+        if layout != self.layout:
+            self._writers.append(self._pool.new_segment())
+            self._starts.append(self._rows)
+            self.layout, self._dtypes = layout, dtypes
+        self._writers[-1].append({name: columns[name] for name in self.layout})
+        self._rows += len(next(iter(columns.values())))
 
-    def finish(self, ordinals: Ints) -> Segment:
-        return self._writer.finish(ordinals)
+    def finish(self, ordinals: Ints) -> list[Segment]:
+        shares = np.split(ordinals, self._starts[1:])
+        return [writer.finish(own) for writer, own in zip(self._writers, shares, strict=True)]
 
     def discard(self) -> None:
-        self._writer.discard()
+        for writer in self._writers:
+            writer.discard()
+
+
+def _arrays(layout: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: kind for name, kind in layout.items() if not name.startswith(METADATA)}
 
 
 def layout_of(columns: Columns) -> dict[str, Any]:

@@ -18,12 +18,10 @@ from shortlist_server.pools.adding import Addition, Samples, refuse_repeats
 from shortlist_server.pools.contents import Contents
 from shortlist_server.pools.outputs import Outputs, checked_probabilities
 from shortlist_server.pools.pool import Pool
-from shortlist_server.store.batches import Batch, Report
+from shortlist_server.store.batches import STREAM, Batch, Report
 from shortlist_server.store.ids import id_keys
 from shortlist_server.store.marks import State
 from shortlist_server.strategies.streaming import Filter
-
-STREAM = "stream"
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def open_stream(pool: Pool, name: str, method: str, rate: float, window: int) ->
     with pool.locked(), pool.ledger.transaction():
         if (found := pool.batches.find(name)) is None:
             report = Report(
-                STREAM, [], 0, 0, "", None, ["samples(batch=NAME) lists a stream's samples"]
+                STREAM, [], 0, 0, "", None, ["samples(batch=NAME) lists a stream's samples"], ""
             )
             empty = Batch(name, settings, report, np.zeros(0, np.int64), np.zeros(0), [])
             pool.batches.save(empty, time.time(), None)
@@ -76,10 +74,11 @@ def offer(pool: Pool, name: str, offered: Offer) -> Mask:
             repr((name, ids.to_pylist())).encode() + scores.tobytes()
         ).hexdigest()
         key = pool.request_key("offer", digest)
-        if (answer := pool.ledger.answer(key)) is not None:
-            return np.frombuffer(answer, bool)
-
         known = now.lookup(ids, keys)
+        if (answer := pool.ledger.answer(key)) is not None:
+            # Since then a sample may have been released, and be another batch's now.
+            return np.asarray(np.frombuffer(answer, bool) & pool.marks.belong_to(stream.id, known))
+
         free = known < 0
         free[~free] = now.states[known[~free]] == State.AVAILABLE.value
         state, left = (

@@ -22,6 +22,7 @@ from shortlist_server.pools.catalog import Catalog
 from shortlist_server.pools.engine import Engine
 from shortlist_server.pools.memory import Memory
 from shortlist_server.pools.uploads import Uploads
+from shortlist_server.process.folder import make_private
 from shortlist_server.process.lifelines import Lifelines
 from shortlist_server.process.monitoring import serve_metrics
 from shortlist_server.process.quota import memory_quota
@@ -44,7 +45,9 @@ def serve(settings: Settings) -> None:
         signal.signal(number, lambda *_: ending.set())
 
     short = len(tempfile.gettempdir().encode()) <= _LONGEST_SOCKET_DIRECTORY
-    with tempfile.TemporaryDirectory(prefix="shortlist-", dir=None if short else "/tmp") as sockets:
+    with tempfile.TemporaryDirectory(
+        prefix=lifeline.SOCKETS_PREFIX, dir=None if short else "/tmp"
+    ) as sockets:
         # Whoever can reach the private socket can read the folder too, so it takes no token.
         servers = [Server(calls, Tokens())]
         servers[0].grpc.add_insecure_port(f"unix:{sockets}/{lifeline.RPC_SOCKET}")
@@ -72,7 +75,8 @@ def serve(settings: Settings) -> None:
         _tidy_until(ending, handlers, min(_TIDY_SECONDS, settings.upload_idle_seconds / 2))
         _log.info("stopping")
         deadline = time.monotonic() + settings.grace_seconds
-        (settings.data / lifeline.ADDRESS_FILE).unlink(missing_ok=True)
+        if handlers.catalog.ledger.in_place():
+            (settings.data / lifeline.ADDRESS_FILE).unlink(missing_ok=True)
         for stopped in [server.stop(settings.grace_seconds) for server in servers]:
             stopped()
         handlers.uploads.drop_all()
@@ -94,6 +98,7 @@ def _tidy_until(ending: threading.Event, handlers: Handlers, period: float) -> N
 def _calls(settings: Settings) -> tuple[Calls, Handlers, str]:
     """Also says where the arithmetic runs."""
     catalog = Catalog(settings.data, settings.disk_reserve)
+    make_private(settings.data)
     memory = Memory(settings.memory or memory_quota(), return_free_memory)
     uploads = Uploads(settings.max_uploads, settings.upload_idle_seconds)
     if settings.ray:
@@ -144,6 +149,9 @@ def _credentials(settings: Settings) -> grpc.ServerCredentials | None:
 
 
 def _announce(folder: Path, sockets: str) -> None:
-    draft = folder / f"{lifeline.ADDRESS_FILE}.new"
-    draft.write_text(sockets)
-    draft.replace(folder / lifeline.ADDRESS_FILE)
+    draft = folder / f".{Path(sockets).name}"
+    try:
+        draft.write_text(sockets)
+        draft.replace(folder / lifeline.ADDRESS_FILE)
+    finally:
+        draft.unlink(missing_ok=True)

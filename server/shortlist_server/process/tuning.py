@@ -36,6 +36,10 @@ def tune_process(threads: int | None, faiss: str) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     if _GLIBC:
         _tune_linux()
+    import pyarrow as pa  # not earlier, since it loads NumPy, which reads the variables above
+
+    # Arrow's own allocator keeps what it has freed, where `return_free_memory` cannot reach it.
+    pa.set_memory_pool(pa.system_memory_pool())
 
 
 def _tune_linux() -> None:

@@ -20,7 +20,7 @@ class Role(IntEnum):
     ADMIN = 3
 
 
-_ROLES = {role.name.lower(): role for role in Role} | {"read-only": Role.READER}
+_ROLES = {role.name.lower(): role for role in Role}
 
 
 @dataclass(frozen=True)

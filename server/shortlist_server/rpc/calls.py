@@ -29,6 +29,8 @@ from shortlist_server.rpc.metrics import Metrics
 
 _THREADS = 32
 _SMALL_BYTES, _LARGE_BYTES = 64 << 10, 4 << 20
+_TRIMMED_SECONDS = 0.1
+"""A shorter call cannot have left much in the heap."""
 _WORST_GROWTH = 48
 """A message of nothing but empty fields takes this many times its size once parsed."""
 _REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
@@ -98,6 +100,8 @@ class Calls:
             failures.abort(context, public, request)
         finally:
             seconds = time.perf_counter() - began
+            if seconds > _TRIMMED_SECONDS:
+                self._handlers.engine.memory.trim()
             self.metrics.count(method, facts["status"], seconds)
             _log.log(level, "call", extra={"facts": facts | {"seconds": round(seconds, 6)}})
 
@@ -125,6 +129,7 @@ class Calls:
                     f"the request is not a valid {method.input_type.name}."
                 ) from None
         decode.check_counts(request)
+        decode.refuse_unknown_fields(request)
         if pool := getattr(getattr(request, "view", request), "pool", ""):
             facts["pool"] = pool[:256]
         return request

@@ -4,8 +4,10 @@ import uuid
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import NDArray
 
 from shortlist.errors import InvalidInput
@@ -13,6 +15,7 @@ from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire import limits
 from shortlist.wire.arrays import read_array
 from shortlist.wire.columns import read_column, read_fields
+from shortlist.wire.versions import nested
 from shortlist_server.pools.adding import Samples
 from shortlist_server.pools.checks import check_name, check_range
 from shortlist_server.pools.filters import Condition, Scope
@@ -46,6 +49,15 @@ def check_counts(request: Any) -> None:
                     check_name(condition.field, "a condition's field")
 
 
+def refuse_unknown_fields(request: Any) -> None:
+    for message in nested(request):
+        if len(unknown := UnknownFieldSet(message)):
+            raise InvalidInput(
+                f"the request has an argument that this server does not know (field "
+                f"{unknown[0].field_number} of {message.DESCRIPTOR.name}). Upgrade the server."
+            )
+
+
 def optional(request: Any, field: str) -> Any:
     return getattr(request, field) if request.HasField(field) else None
 
@@ -58,7 +70,8 @@ def chunk(request: Any) -> Chunk:
 
 def samples(request: pb.AddRequest | pb.OfferRequest) -> Samples:
     ids = read_column(request.ids, "ids")
-    return Samples(ids, _array(request, "embeddings"), read_fields(request.metadata))
+    kept = {field.name: np.array(field.kept, np.int64) for field in request.metadata if field.kept}
+    return Samples(ids, _array(request, "embeddings"), read_fields(request.metadata), kept)
 
 
 def offer(request: pb.OfferRequest) -> Offer:
@@ -114,6 +127,7 @@ def selection(request: pb.SelectRequest) -> Selection:
         optional(request, "expires_in"),
         request.dry_run,
         options,
+        request.embeddings,
     )
 
 

@@ -62,10 +62,7 @@ class Handlers:
         handlers = self
         for _ in range(_ATTEMPTS):
             try:
-                for page in getattr(handlers, method)(request, stop):
-                    if handlers.engine.notes and isinstance(page, pb.Table) and page.fields:
-                        page.facts["note"] = "; ".join(handlers.engine.notes)
-                    yield page
+                yield from getattr(handlers, method)(request, stop)
                 return
             except ShardLost:
                 _log.warning(
@@ -84,6 +81,7 @@ class Handlers:
     def tidy(self) -> None:
         self.uploads.drop_idle()
         self._barriers.drop_idle()
+        self.engine.memory.trim()
         self.catalog.ledger.forget_old_requests()
 
     def CreatePool(self, request: pb.CreatePoolRequest) -> pb.Pool:
@@ -109,7 +107,8 @@ class Handlers:
 
     def ListStrategies(self, request: pb.ListStrategiesRequest) -> pb.ListStrategiesResponse:
         return pb.ListStrategiesResponse(
-            strategies=[encode.strategy(name, strategy) for name, strategy in STRATEGIES.items()]
+            strategies=[encode.strategy(name, strategy) for name, strategy in STRATEGIES.items()],
+            refuses_unknown_fields=True,
         )
 
     def Add(self, request: pb.AddRequest) -> pb.Written:
@@ -155,7 +154,7 @@ class Handlers:
             ids, labels = read_column(request.ids, "ids"), read_column(request.labels, "labels")
             return marking.Targets(ids, labels)
 
-        draft = partial(marking.Marking, change=marking.labeling(request.overwrite))
+        draft = partial(marking.Marking, change=marking.labeling(request.overwrite, request.batch))
         return self._receive("label", request, draft, targets)
 
     def Unlabel(self, request: pb.SamplesRequest) -> pb.Written:
@@ -171,11 +170,14 @@ class Handlers:
         return self._mark(request, marking.delete)
 
     def ListLabels(self, request: pb.PoolRequest, stop: Event) -> Tables:
-        return encode.tables(listing.labels(self.catalog.get(request.pool)))
+        return encode.tables(
+            listing.labels(self.catalog.get(request.pool), self.engine.memory.guard(stop))
+        )
 
     def ListSamples(self, request: pb.ListSamplesRequest, stop: Event) -> Tables:
         pool, scope = self.catalog.get(request.pool), decode.scope(request)
-        return encode.tables(listing.samples(pool, request.state, request.batch, scope))
+        check = self.engine.memory.guard(stop)
+        return encode.tables(listing.samples(pool, request.state, request.batch, scope, check))
 
     def ListBatches(self, request: pb.PoolRequest, stop: Event) -> Tables:
         return encode.tables(listing.batches(self.catalog.get(request.pool)))
@@ -185,23 +187,27 @@ class Handlers:
 
     def Search(self, request: pb.SearchRequest, stop: Event) -> Tables:
         pool = self.catalog.get(request.pool)
-        table, kind = searching.search(pool, self.engine, decode.search(request), stop)
-        return encode.tables([table], index=kind)
+        pieces, facts = searching.search(pool, self.engine, decode.search(request), stop)
+        return encode.tables(pieces, **facts)
 
     def PseudoLabels(self, request: pb.PseudoLabelsRequest, stop: Event) -> Tables:
         pool, scope = self.catalog.get(request.pool), decode.scope(request)
         threshold = request.delta, request.decay, request.round
-        table = insights.pseudo_labels(pool, self.engine, request.models, scope, threshold, stop)
-        return encode.tables([table])
+        table, facts = insights.pseudo_labels(
+            pool, self.engine, request.models, scope, threshold, stop
+        )
+        return encode.tables([table], **facts)
 
     def Forgetting(self, request: pb.ForgettingRequest, stop: Event) -> Tables:
         pool, scope = self.catalog.get(request.pool), decode.scope(request)
-        return encode.tables([insights.forgetting(pool, self.engine, request.models, scope, stop)])
+        table, facts = insights.forgetting(pool, self.engine, request.models, scope, stop)
+        return encode.tables([table], **facts)
 
     def Duplicates(self, request: pb.DuplicatesRequest, stop: Event) -> Tables:
         if request.against == request.view.pool:
             raise InvalidInput("against is the pool itself. Leave it out.")
-        other = self._view(pb.View(pool=request.against), stop, [0.0]) if request.against else None
+        theirs = pb.View(pool=request.against, model=request.view.model)
+        other = self._view(theirs, stop, [0.0]) if request.against else None
         return self._curate(
             request.view, stop, lambda own: curation.duplicates(own, other, request.min_similarity)
         )
@@ -234,9 +240,7 @@ class Handlers:
 
     def Backup(self, request: pb.BackupRequest, stop: Event) -> Iterator[pb.BackupPage]:
         self.catalog.require_all()
-        for number, piece in enumerate(
-            backup.pieces(self.catalog.ledger, self.engine.memory.check)
-        ):
+        for number, piece in enumerate(backup.pieces(self.catalog.ledger)):
             yield pb.BackupPage(**vars(piece), first=not number)
 
     def Check(self, request: pb.CheckRequest, stop: Event) -> Tables:
@@ -262,8 +266,13 @@ class Handlers:
         yield from encode.tables([table], **facts)
 
     def _mark(self, request: pb.SamplesRequest, change: marking.Change) -> pb.Written:
+        call = change.__name__
+        if request.batch:
+            if change not in (marking.release, marking.exclude):
+                raise InvalidInput("only release and exclude take a batch.")
+            change = marking.pending_in(request.batch, change, not request.HasField("ids"))
         return self._receive(
-            change.__name__,
+            call,
             request,
             partial(marking.Marking, change=change),
             lambda: marking.Targets(read_column(request.ids, "ids")),

@@ -21,7 +21,7 @@ _MOST_CALLS = 1 << 15
 _OPTIONS = {
     "grpc.max_receive_message_length": limits.MESSAGE_BYTES,
     "grpc.so_reuseport": 0,  # or a second server would silently share the port
-    "grpc.http2.min_ping_interval_without_data_ms": 10_000,
+    "grpc.http2.min_ping_interval_without_data_ms": 1000,
     # A client that vanishes must not keep its job and its threads.
     "grpc.keepalive_time_ms": 120_000,
 }

@@ -1,8 +1,10 @@
 """A data folder as it is at one moment, read while writes go on."""
 
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import xxhash
 
@@ -20,20 +22,21 @@ class Piece:
     """Said after the file's last bytes."""
 
 
-def pieces(ledger: Ledger, check: Callable[[int], None]) -> Iterator[Piece]:
-    """The ledger first. `check` is told how much memory its copy will take."""
+def pieces(ledger: Ledger) -> Iterator[Piece]:
+    """The ledger first. Its copy waits in the temporary folder, since the data disk may be full."""
     with ExitStack() as pinned:
-        check(2 * ledger.size())
-        with ledger.frozen() as image:
+        copy = Path(pinned.enter_context(tempfile.TemporaryDirectory()), LEDGER_FILE)
+        with ledger.copied_to(copy):
             listed, files = dict(ledger.run("SELECT file, checksum FROM segments")), {}
             for name in listed:  # an open file can be read after a merge has deleted it
                 with suppress(FileNotFoundError):
                     files[name] = pinned.enter_context(
                         (ledger.segments_directory / name).open("rb")
                     )
-        for start in range(0, len(image), _PIECE_BYTES):
-            yield Piece(LEDGER_FILE, image[start : start + _PIECE_BYTES])
-        del image
+        with copy.open("rb") as file:
+            copy.unlink()
+            while data := file.read(_PIECE_BYTES):
+                yield Piece(LEDGER_FILE, data)
 
         for name, checksum in listed.items():
             path, digest = f"{SEGMENTS_DIRECTORY}/{name}", xxhash.xxh3_64()

@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from shortlist_index.arrays import Floats, Ints
 from shortlist_server.store.ledger import Ledger
 from shortlist_server.store.manifest import Key
-from shortlist_server.store.marks import State
+from shortlist_server.store.marks import BATCH_SIZE, State
+
+STREAM = "stream"
+"""The strategy of the record of a stream."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Report:
     shortfall: str
     budget_left: int | None
     notes: list[str]
+    embedding_source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class BatchSummary:
     name: str
     report: Report
     size: int
+    refunded: int
     pending: int
     labeled: int
     created_at: float
@@ -56,7 +61,7 @@ class Batches:
     def save(self, batch: Batch, created_at: float, expires_at: float | None) -> int:
         """The caller holds the transaction. Returns the batch's id."""
         self._ledger.run(
-            "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
             self._pool,
             batch.name,
             json.dumps(batch.arguments),
@@ -68,6 +73,9 @@ class Batches:
             json.dumps(batch.ids),
         )
         return int(self._ledger.value("SELECT last_insert_rowid()"))
+
+    def delete(self, batch: Batch) -> None:
+        self._ledger.run("DELETE FROM batches WHERE id = ?", batch.id)
 
     def find(self, name: str) -> Batch | None:
         found = self._ledger.run(
@@ -89,15 +97,15 @@ class Batches:
             number,
         )
 
-    def save_proxy(self, classes: list[Key], weights: NDArray[np.float32]) -> None:
-        values = json.dumps(classes), weights.astype("<f4").tobytes()
-        self._ledger.run("INSERT OR REPLACE INTO proxies VALUES (?, ?, ?)", self._pool, *values)
+    def save_proxy(self, classes: list[Key], weights: NDArray[np.float32], training: str) -> None:
+        values = json.dumps(classes), weights.astype("<f4").tobytes(), training
+        self._ledger.run("INSERT OR REPLACE INTO proxies VALUES (?, ?, ?, ?)", self._pool, *values)
 
-    def proxy(self) -> tuple[list[Key], NDArray[np.float32]] | None:
-        sql = "SELECT classes, weights FROM proxies WHERE pool = ?"
-        for listed, weights in self._ledger.run(sql, self._pool):
+    def proxy(self) -> tuple[list[Key], NDArray[np.float32], str] | None:
+        sql = "SELECT classes, weights, training FROM proxies WHERE pool = ?"
+        for listed, weights, training in self._ledger.run(sql, self._pool):
             classes = json.loads(listed)
-            return classes, np.frombuffer(weights, "<f4").reshape(len(classes), -1)
+            return classes, np.frombuffer(weights, "<f4").reshape(len(classes), -1), training
         return None
 
     def save_stream_state(
@@ -116,9 +124,8 @@ class Batches:
 
     def summaries(self) -> list[BatchSummary]:
         rows = self._ledger.run(
-            "SELECT name, report, coalesce(asked, length(ordinals) / 8), coalesce(pending, 0),"
-            " coalesce(labeled, 0), created_at, expires_at FROM batches"
-            " LEFT JOIN streams ON streams.batch = id LEFT JOIN ("
+            f"SELECT name, report, {BATCH_SIZE}, refunded, coalesce(pending, 0),"
+            " coalesce(labeled, 0), created_at, expires_at FROM batches LEFT JOIN ("
             f"  SELECT batch, sum(state = {State.PENDING}) AS pending,"
             f"  sum(state = {State.LABELED}) AS labeled FROM marks WHERE pool = ? GROUP BY batch"
             " ) AS counts ON counts.batch = id WHERE pool = ? ORDER BY id",

@@ -30,12 +30,14 @@ class IdIndex:
 
     levels: tuple[tuple[Ints, Ints], ...] = ()
 
-    def with_added(self, keys: Ints, ordinals: Ints) -> "IdIndex":
+    def with_added(self, keys: Ints, ordinals: Ints, deleted: Callable[[Ints], Mask]) -> "IdIndex":
+        """The levels that it merges lose their deleted samples."""
         if not len(keys):
             return self
         levels = list(self.levels)
         while levels and len(levels[-1][0]) <= 2 * len(keys):
-            older = levels.pop()
+            live = ~deleted(levels[-1][1])
+            older = [side[live] for side in levels.pop()]
             keys, ordinals = np.concatenate([older[0], keys]), np.concatenate([older[1], ordinals])
         if (keys[1:] < keys[:-1]).any():
             order = np.argsort(keys)

@@ -1,18 +1,19 @@
 """The SQLite file that says what a data folder holds. A write exists once it commits here."""
 
+import os
 import shutil
 import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from shortlist.errors import LimitExceeded, ServerError
 from shortlist.wire.layout import LEDGER_FILE, SEGMENT_PATTERN, SEGMENTS_DIRECTORY, sync
 
-FORMAT = 2
+FORMAT = 3
 _REMEMBER_SECONDS = 24 * 3600
 _SPARE_BYTES = 8 << 20
 _PRAGMAS = (
@@ -31,10 +32,13 @@ class Ledger:
         self._disk_reserve = disk_reserve
         self.segments_directory = folder / SEGMENTS_DIRECTORY
         self._lock = threading.RLock()
-        self._db = sqlite3.connect(
-            folder / LEDGER_FILE, isolation_level=None, check_same_thread=False
-        )
+        self._path = folder / LEDGER_FILE
+        self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         version = self.value("PRAGMA user_version")
+        self._opened = self._path.stat()
+        tables = {name for (name,) in self.run("SELECT name FROM sqlite_master")}
+        if tables and not (version and {"pools", "segments"} <= tables):
+            raise ServerError(f"{self._path} is another program's. Use another folder.")
         if version > FORMAT:
             raise ServerError(
                 f"{folder} has data format {version}, and this release reads up to {FORMAT}. "
@@ -48,7 +52,22 @@ class Ledger:
 
     def close(self) -> None:
         with self._lock:
-            self._db.close()
+            if self.in_place():  # SQLite deletes its log by name, which may now be another's
+                self._db.close()
+
+    def in_place(self) -> bool:
+        """False once the folder has been deleted, moved, or replaced by a copy."""
+        try:
+            return os.path.samestat(self._path.stat(), self._opened)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def require_in_place(self) -> None:
+        if not self.in_place():
+            raise ServerError(
+                "the data folder was deleted, moved or replaced while this server was using it, so "
+                "nothing was stored. Close the service and open it again, or restart the server."
+            )
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -56,15 +75,19 @@ class Ledger:
             self._db.execute("BEGIN IMMEDIATE")
             try:
                 yield
+                self.require_in_place()
                 self._db.execute("COMMIT")
             finally:
                 self._db.rollback()
 
     @contextmanager
-    def frozen(self) -> Iterator[bytes]:
-        """The whole ledger as a file. Nothing commits until the block ends."""
+    def copied_to(self, path: Path) -> Iterator[None]:
+        """Writes the whole ledger there. Nothing commits until the block ends."""
         with self._lock:
-            yield self._db.serialize()
+            with closing(sqlite3.connect(path)) as copy:
+                copy.execute("PRAGMA synchronous=OFF")
+                self._db.backup(copy)
+            yield
 
     def size(self) -> int:
         return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
@@ -74,6 +97,7 @@ class Ledger:
 
     def check_room(self, segment_bytes: int) -> None:
         """Segments leave the last of the disk to the ledger, so that labels can still be stored."""
+        self.require_in_place()
         if self.free_bytes() - segment_bytes < self._disk_reserve:
             raise LimitExceeded(
                 f"the server's disk is full, but for {self._disk_reserve / 1e6:,.0f} MB kept for "

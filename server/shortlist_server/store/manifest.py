@@ -27,6 +27,8 @@ class Model:
     classes: tuple[Key, ...]
     members: int
     pushed_at: float
+    named: bool
+    """False if it was pushed without `classes`, which are then 0, 1, ..."""
     stack: Stack
 
 
@@ -56,6 +58,9 @@ class Manifest:
     def set_ordinals_issued(self, count: int) -> None:
         self._ledger.run("UPDATE pools SET ordinals = ? WHERE id = ?", count, self._pool)
 
+    def ordinals_purged(self) -> int:
+        return int(self._ledger.value("SELECT purged FROM pools WHERE id = ?", self._pool))
+
     def read_stack(self, model: int | None) -> Stack:
         rows = self._ledger.run(
             "SELECT file, runs, checksum FROM segments WHERE pool = ? AND model IS ?"
@@ -69,22 +74,28 @@ class Manifest:
     def read_models(self) -> dict[str, Model]:
         """Oldest first."""
         rows = self._ledger.run(
-            "SELECT id, name, classes, members, pushed_at FROM models WHERE pool = ? ORDER BY id",
+            "SELECT id, name, classes, members, pushed_at, named FROM models"
+            " WHERE pool = ? ORDER BY id",
             self._pool,
         )
         return {
-            name: Model(n, name, tuple(json.loads(classes)), members, at, self.read_stack(n))
-            for n, name, classes, members, at in rows
+            name: Model(n, name, tuple(json.loads(own)), size, at, bool(named), self.read_stack(n))
+            for n, name, own, size, at, named in rows
         }
 
     def save_model(self, model: Model) -> int:
         """Inserts a model whose id is 0, or else updates it. Returns the id."""
-        values = (json.dumps(model.classes), model.members, model.pushed_at)
+        values = (json.dumps(model.classes), model.members, model.pushed_at, model.named)
         if model.id:
-            sql = "UPDATE models SET classes = ?, members = ?, pushed_at = ? WHERE id = ?"
+            sql = (
+                "UPDATE models SET classes = ?, members = ?, pushed_at = ?, named = ? WHERE id = ?"
+            )
             self._ledger.run(sql, *values, model.id)
             return model.id
-        sql = "INSERT INTO models (classes, members, pushed_at, pool, name) VALUES (?, ?, ?, ?, ?)"
+        sql = (
+            "INSERT INTO models (classes, members, pushed_at, named, pool, name)"
+            " VALUES (?, ?, ?, ?, ?, ?)"
+        )
         self._ledger.run(sql, *values, self._pool, model.name)
         return int(self._ledger.value("SELECT last_insert_rowid()"))
 

@@ -4,6 +4,7 @@ Callers hold the transaction.
 """
 
 import json
+import math
 import time
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,14 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Ints
+from shortlist_index.arrays import Ints, Mask
 from shortlist_server.store.ledger import Ledger
 
-HANDED_OUT = (
-    "(SELECT coalesce(sum(coalesce(asked, length(ordinals) / 8)), 0) FROM batches"
-    " LEFT JOIN streams ON batch = batches.id WHERE pool = pools.id)"
-)
-"""For a row of `pools`: how many samples its batches and streams have held."""
+BATCH_SIZE = "coalesce((SELECT asked FROM streams WHERE batch = batches.id), length(ordinals) / 8)"
+"""For a row of `batches`: how many samples it has handed out."""
 _THESE = "pool = ? AND ordinal IN (SELECT value FROM json_each(?))"
 
 
@@ -45,12 +43,25 @@ class Marks:
         self._ledger = ledger
         self._pool = pool
 
-    def read_states(self, size: int) -> NDArray[np.uint8]:
+    def read_states(self, size: int, stored: Ints) -> NDArray[np.uint8]:
+        """`stored` are the ordinals that the segments of the pool's samples hold."""
         rows = self._ledger.run("SELECT ordinal, state FROM marks WHERE pool = ?", self._pool)
         ordinals, marked = np.array(rows, np.int64).reshape(-1, 2).T
-        states = np.zeros(size, np.uint8)
+        states = np.full(size, State.DELETED.value, np.uint8)
+        states[stored[stored < size]] = State.AVAILABLE.value
         states[ordinals] = marked
         return states
+
+    def purge(self, rows: Ints) -> None:
+        """Forgets those that are deleted, of rows that no segment of the samples holds any more."""
+        sql = f"DELETE FROM marks WHERE {_THESE} AND state = {State.DELETED}"
+        self._ledger.run(sql, self._pool, _listed(rows))
+        self._ledger.run("UPDATE pools SET purged = purged + changes() WHERE id = ?", self._pool)
+
+    def tombstones(self) -> Ints:
+        """The deleted samples that have not been purged."""
+        sql = f"SELECT ordinal FROM marks WHERE pool = ? AND state = {State.DELETED}"
+        return _ordinals(self._ledger.run(sql, self._pool))
 
     def details(self, rows: Ints) -> Details:
         found = self._ledger.run(
@@ -79,12 +90,14 @@ class Marks:
         sql = "SELECT ordinals, ids FROM batches WHERE pool = ?"
         for rows, ids in self._ledger.run(sql, self._pool):
             found.update(zip(np.frombuffer(rows, "<i8").tolist(), json.loads(ids), strict=True))
+        found.pop(-1, None)
         sql = "SELECT ordinal, id FROM marks WHERE pool = ? AND id NOT NULL"
         return found | {row: json.loads(id) for row, id in self._ledger.run(sql, self._pool)}
 
     def faults(self) -> list[str]:
-        sql = f"SELECT spent, refunded, {HANDED_OUT} FROM pools WHERE id = ?"
-        spent, refunded, handed_out = self._ledger.run(sql, self._pool)[0]
+        spent = self._ledger.value("SELECT spent FROM pools WHERE id = ?", self._pool)
+        sql = f"SELECT total(refunded), total({BATCH_SIZE}) FROM batches WHERE pool = ?"
+        refunded, handed_out = map(int, self._ledger.run(sql, self._pool)[0])
         found = []
         if spent + refunded != handed_out:
             found.append(
@@ -114,9 +127,26 @@ class Marks:
         )
         return json.loads(self._ledger.value(sql, self._pool) or "null")
 
+    def label_outside(self, classes: int) -> Any:
+        """A stored class that is not one of the integers below `classes`, or None."""
+        sql = (
+            "SELECT own.value FROM (SELECT DISTINCT label FROM marks INDEXED BY marks_with_labels"
+            " WHERE pool = ? AND label != '[]'), json_each(label) AS own"
+            " WHERE own.type != 'integer' OR own.value NOT BETWEEN 0 AND ? LIMIT 1"
+        )
+        return self._ledger.value(sql, self._pool, classes - 1)
+
     def last_handed_out_by(self, batch: int) -> Ints:
         sql = "SELECT ordinal FROM marks WHERE pool = ? AND batch = ? ORDER BY ordinal"
         return _ordinals(self._ledger.run(sql, self._pool, batch))
+
+    def belong_to(self, batch: int, rows: Ints) -> Mask:
+        """Which of these are pending in that batch, or were labeled through it."""
+        sql = (
+            f"SELECT ordinal FROM marks WHERE {_THESE} AND batch = ?"
+            f" AND (state = {State.PENDING} OR label NOT NULL)"
+        )
+        return np.isin(rows, _ordinals(self._ledger.run(sql, self._pool, _listed(rows), batch)))
 
     def expired(self) -> Ints:
         sql = (
@@ -137,9 +167,23 @@ class Marks:
     def labels_changed_at(self) -> float:
         return float(self._ledger.value("SELECT labeled_at FROM pools WHERE id = ?", self._pool))
 
-    def handed_out_and_labeled_since(self, moment: float) -> int:
-        sql = "SELECT count(batch) FROM marks WHERE pool = ? AND labeled_at > ?"
-        return int(self._ledger.value(sql, self._pool, moment))
+    def labels_unseen_at(self, moment: float) -> int:
+        """How many labels a model that was pushed at that moment cannot have been trained on.
+
+        A team may push its model first, and then store the labels that trained it. So in a pool
+        with no earlier label, those that come before the next batch, and not through one, count as
+        seen.
+        """
+        sql = "SELECT min(labeled_at) FROM marks WHERE pool = ?"
+        since = moment
+        if (self._ledger.value(sql, self._pool) or moment) > moment:
+            sql = "SELECT min(created_at) FROM batches WHERE pool = ? AND created_at > ?"
+            since = self._ledger.value(sql, self._pool, moment) or math.inf
+        sql = (
+            "SELECT count(*) FROM marks WHERE pool = ? AND labeled_at > ?"
+            " AND (batch NOT NULL OR labeled_at > ?)"
+        )
+        return int(self._ledger.value(sql, self._pool, moment, since))
 
     def hand_out(self, rows: Ints, batch: int, expires_at: float | None) -> None:
         self._set(rows, State.PENDING, batch=batch, refunded=0, expires_at=expires_at)
@@ -147,7 +191,7 @@ class Marks:
 
     def refund(self, rows: Ints) -> None:
         self._set(rows, State.AVAILABLE, refunded=1)
-        self._give_back(len(rows))
+        self._give_back(rows, 1)
 
     def set_state(self, rows: Ints, state: State) -> None:
         self._set(rows, state)
@@ -157,8 +201,7 @@ class Marks:
 
     def set_labels(self, rows: Ints, ids: list[Any], labels: list[Any]) -> None:
         """Charges for those that were refunded. Excluded samples stay excluded."""
-        sql = f"SELECT count(*) FROM marks WHERE {_THESE} AND refunded"
-        self._give_back(-self._ledger.value(sql, self._pool, _listed(rows)))
+        self._give_back(rows, -1)
         now = time.time()
         self._ledger.run_each(
             "INSERT INTO marks (pool, ordinal, state, label, labeled_at, id)"
@@ -175,9 +218,14 @@ class Marks:
     def note_labels_changed(self) -> None:
         self._ledger.run("UPDATE pools SET labeled_at = ? WHERE id = ?", time.time(), self._pool)
 
-    def _give_back(self, labels: int) -> None:
-        sql = "UPDATE pools SET spent = spent - ?, refunded = refunded + ? WHERE id = ?"
-        self._ledger.run(sql, labels, labels, self._pool)
+    def _give_back(self, rows: Ints, sign: int) -> None:
+        """Moves the budget for those of `rows` that are marked as refunded, batch by batch."""
+        sql = f"SELECT batch, count(*) FROM marks WHERE {_THESE} AND refunded GROUP BY batch"
+        for batch, count in self._ledger.run(sql, self._pool, _listed(rows)):
+            amount = sign * count
+            self._ledger.run("UPDATE pools SET spent = spent - ? WHERE id = ?", amount, self._pool)
+            sql = "UPDATE batches SET refunded = refunded + ? WHERE id = ?"
+            self._ledger.run(sql, amount, batch)
 
     def _set(self, rows: Ints, state: State, **fields: Any) -> None:
         fields = {"state": int(state), "expires_at": None, **fields}

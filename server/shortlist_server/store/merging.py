@@ -15,13 +15,18 @@ _LARGE_BYTES = 128 << 20
 _STALE_SHARE = 0.25
 
 
-def crowded(stack: Stack) -> list[Segment]:
-    """Small segments of the same columns and a like size, if there are enough to merge."""
+def crowded(stack: Stack, optional: str) -> list[Segment]:
+    """Small segments of a like size, if there are enough to merge.
+
+    They have the same columns, but for those whose names start with `optional`. In those a null
+    means the same as no value, so the merged segment can have them all.
+    """
     tiers: dict[tuple[frozenset[str], int], list[Segment]] = {}
     for segment in stack.segments:
         if segment.bytes < _LARGE_BYTES:
             tier = int(math.log(max(1, segment.bytes / _SMALLEST_TIER_BYTES), FAN_IN))
-            tiers.setdefault((frozenset(segment.types), tier), []).append(segment)
+            required = frozenset(name for name in segment.types if not name.startswith(optional))
+            tiers.setdefault((required, tier), []).append(segment)
     group = max(tiers.values(), key=len, default=[])
     return group if len(group) >= FAN_IN else []
 
@@ -40,9 +45,10 @@ def stale(stack: Stack, deleted: Callable[[Ints], Mask]) -> list[Segment]:
 
 def needed_rows(stack: Stack, group: list[Segment], deleted: Callable[[Ints], Mask]) -> Ints:
     """The live ordinals for which one of `group` holds the newest value of some column."""
-    rows = Stack(tuple(group)).ordinals()
+    own = Stack(tuple(group))
+    rows = own.ordinals()
     needed = np.zeros(len(rows), bool)
-    for name in group[0].types:
+    for name in own.columns:
         for segment, where, _ in stack.columns[name].locate(rows):
             needed[where] |= segment in group
     return rows[needed & ~deleted(rows)]

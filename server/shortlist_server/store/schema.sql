@@ -1,4 +1,4 @@
--- Format 2. Times are seconds since 1970, UTC. A sample is known by its ordinal in its pool.
+-- Format 3. Times are seconds since 1970, UTC. A sample is known by its ordinal in its pool.
 
 CREATE TABLE pools (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -7,9 +7,9 @@ CREATE TABLE pools (
     task TEXT NOT NULL,
     budget INTEGER,                       -- NULL: no limit
     spent INTEGER NOT NULL DEFAULT 0,
-    ordinals INTEGER NOT NULL DEFAULT 0,  -- how many were ever given out
+    ordinals INTEGER NOT NULL DEFAULT 0,  -- how many are in use, deleted samples' too
     labeled_at REAL NOT NULL DEFAULT 0,   -- when the labels last changed
-    refunded INTEGER NOT NULL DEFAULT 0   -- with `spent`, as many as its batches handed out
+    purged INTEGER NOT NULL DEFAULT 0     -- ordinals of deleted samples that have left the segments
 );
 
 CREATE TABLE models (
@@ -19,6 +19,7 @@ CREATE TABLE models (
     classes TEXT NOT NULL,                -- JSON, ascending: the order of the stored columns
     members INTEGER NOT NULL,             -- 0: not a committee
     pushed_at REAL NOT NULL,
+    named INTEGER NOT NULL DEFAULT 0,     -- 0: pushed without classes=, so they are 0, 1, ...
     UNIQUE (pool, name)
 );
 
@@ -40,9 +41,10 @@ CREATE TABLE batches (
     report TEXT NOT NULL,                 -- JSON
     created_at REAL NOT NULL,
     expires_at REAL,
-    ordinals BLOB NOT NULL,               -- int64, in pick order
+    ordinals BLOB NOT NULL,               -- int64, in pick order; -1 for some deleted samples
     scores BLOB NOT NULL,                 -- float64
     ids TEXT NOT NULL,                    -- JSON, so that a batch outlives its samples
+    refunded INTEGER NOT NULL DEFAULT 0,  -- its size less this is its share of the pool's `spent`
     UNIQUE (pool, name)
 );
 
@@ -59,10 +61,12 @@ CREATE TABLE streams (
 CREATE TABLE proxies (
     pool INTEGER PRIMARY KEY REFERENCES pools ON DELETE CASCADE,
     classes TEXT NOT NULL,                -- JSON
-    weights BLOB NOT NULL                 -- float32, a row for each class
+    weights BLOB NOT NULL,                -- float32, a row for each class
+    training TEXT NOT NULL DEFAULT ''     -- a digest of what it was fitted on
 );
 
--- A sample without a mark is available and was never handed out.
+-- An ordinal without a mark is available and was never handed out or, if no segment of the pool's
+-- samples holds it, was deleted.
 CREATE TABLE marks (
     pool INTEGER NOT NULL REFERENCES pools ON DELETE CASCADE,
     ordinal INTEGER NOT NULL,

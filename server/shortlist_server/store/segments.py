@@ -5,9 +5,10 @@ import errno
 import hashlib
 import math
 import os
+import threading
 import uuid
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -45,11 +46,14 @@ class Segment:
         self._verified = verified
         self._removal: weakref.finalize[Any, Any] | None = None
         self._windows: dict[str, tuple[NDArray[Any], Ints, int]] = {}
+        self._mean_bytes: dict[str, Ints] = {}
+        self._mapping = threading.Lock()
+        self._map: pa.Buffer | None = None
 
-    def retire(self) -> None:
-        """Deletes the file once no snapshot uses it."""
+    def retire(self, is_ours: Callable[[], bool] = lambda: True) -> None:
+        """Deletes the file once no snapshot uses it, unless it is no longer ours by then."""
         self.keep()
-        self._removal = weakref.finalize(self, self.path.unlink, missing_ok=True)
+        self._removal = weakref.finalize(self, _remove, self.path, is_ours)
 
     def keep(self) -> None:
         if self._removal:
@@ -110,11 +114,23 @@ class Segment:
             pieces.append(self._batches[batch].column(column).take(inside))
         return pa.concat_arrays(pieces)
 
-    @cached_property
+    def value_bytes(self, column: str, positions: Ints) -> Ints:
+        """About how large each value is: the mean of the record batch that holds it."""
+        if column not in self._mean_bytes:
+            means = [batch.column(column).nbytes // len(batch) for batch in self._batches]
+            self._mean_bytes[column] = np.array(means)
+        return np.asarray(self._mean_bytes[column][self._batch_of(positions)])
+
+    @property
     def _mapped(self) -> pa.Buffer:
-        self.require_sound()
-        with pa.memory_map(str(self.path)) as file:  # the buffer outlives the descriptor
-            return file.read_buffer()
+        # Offsets are taken from this map's address, so threads must not each make their own.
+        # `cached_property` would let them, from Python 3.12 on.
+        with self._mapping:
+            if self._map is None:
+                self.require_sound()
+                with pa.memory_map(str(self.path)) as file:  # the buffer outlives the descriptor
+                    self._map = file.read_buffer()
+            return self._map
 
     @cached_property
     def _batches(self) -> list[pa.RecordBatch]:
@@ -163,6 +179,11 @@ class Segment:
         return window, origins, width
 
 
+def _remove(path: Path, is_ours: Callable[[], bool]) -> None:
+    if is_ours():
+        path.unlink(missing_ok=True)
+
+
 def _dtype(kind: pa.DataType) -> np.dtype[Any]:
     return np.dtype(f"f{kind.value_type.byte_width}")
 
@@ -197,6 +218,15 @@ class SegmentWriter:
         segment.retire()
         self._sink = None
         return segment
+
+    def write(self, chunks: Iterable[Columns], ordinals: Ints) -> Segment:
+        """All of a segment at once. A failure leaves no file."""
+        try:
+            for chunk in chunks:
+                self.append(chunk)
+            return self.finish(ordinals)
+        finally:
+            self.discard()
 
     def discard(self) -> None:
         if self._sink:

@@ -1,7 +1,7 @@
 """Segments as one table, in which the newest version of each value wins."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Ints, Mask, positions_by_value, tiles
+from shortlist_index.arrays import Ints, Mask, positions_by_value
 from shortlist_server.store.segments import Columns, Segment, SegmentWriter, is_matrix
 
 _CHUNK_BYTES = 4 << 20
@@ -42,24 +42,25 @@ class Stack:
     def ordinals(self) -> Ints:
         return _ordinals(self.segments)
 
-    def retire(self) -> None:
+    def holds(self, rows: Ints) -> Mask:
+        """Whether some segment has each of these ordinals. No file is read."""
+        found = np.zeros(len(rows), bool)
         for segment in self.segments:
-            segment.retire()
+            found |= segment.runs.find(rows)[0]
+        return found
+
+    def retire(self, is_ours: Callable[[], bool]) -> None:
+        for segment in self.segments:
+            segment.retire(is_ours)
 
     def chunks(self, names: Iterable[str], ordinals: Ints) -> Iterator[Columns]:
         """The current values of these columns, for ascending `ordinals`."""
-        row_bytes = max(segment.bytes // segment.rows for segment in self.segments)
         columns = [self.columns[name] for name in names]
-        for rows in (ordinals[tile] for tile in tiles(len(ordinals), row_bytes, _CHUNK_BYTES)):
+        for rows in (ordinals[piece] for piece in pieces(columns, ordinals)):
             yield {c.name: c.take(rows) if is_matrix(c.type) else c.read(rows) for c in columns}
 
     def rewrite(self, writer: SegmentWriter, names: Iterable[str], ordinals: Ints) -> Segment:
-        try:
-            for chunk in self.chunks(names, ordinals):
-                writer.append(chunk)
-            return writer.finish(ordinals)
-        finally:
-            writer.discard()
+        return writer.write(self.chunks(names, ordinals), ordinals)
 
 
 @dataclass(frozen=True)
@@ -189,6 +190,31 @@ class Column:
                 return None
             stop = max(stop, runs.stop)
         return stop
+
+
+def pieces(columns: Iterable[Column], rows: Ints) -> Iterator[slice]:
+    """Cuts `rows` so that each piece of these columns takes a few MB, however long the values."""
+    sizes, fixed = np.zeros(len(rows), np.int32), 1
+    for column in columns:
+        if is_matrix(column.type):
+            fixed += column.width * column.type.value_type.byte_width
+        elif pa.types.is_primitive(column.type):
+            fixed += 8
+        else:
+            for segment, where, positions in column.locate(rows):
+                sizes[where] += segment.value_bytes(column.name, positions)
+
+    def cut(start: int, stop: int) -> Iterator[slice]:
+        # Pieces of equal length are read back fastest, so only oversized ones are cut again.
+        step = max(1, int(_CHUNK_BYTES / (fixed + sizes[start:stop].mean())))
+        for first in range(start, stop, step):
+            last = min(stop, first + step)
+            if step > 1 and sizes[first:last].sum() > 2 * _CHUNK_BYTES:
+                yield from cut(first, last)
+            else:
+                yield slice(first, last)
+
+    return cut(0, len(rows)) if len(rows) else iter(())
 
 
 def _ordinals(segments: Iterable[Segment]) -> Ints:

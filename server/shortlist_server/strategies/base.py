@@ -96,11 +96,14 @@ def _parse(name: str, value: Any, kind: Any, limits: tuple[float, float] | None)
         valid, expected = value in kinds, " or ".join(map(repr, kinds))
     elif value is None and type(None) in kinds:
         return None
-    elif limits:
+    elif limits or kinds[0] in (int, float):
+        limits = limits or (-math.inf, math.inf)
         number = type(value) in (int, float) and math.isfinite(value)
         valid = number and limits[0] <= value <= limits[1] and (float in kinds or value % 1 == 0)
-        expected = f"a {'' if float in kinds else 'whole '}number from {limits[0]:g}"
-        expected += f" to {limits[1]:g}" if limits[1] < math.inf else " up"
+        expected = f"a {'' if float in kinds else 'whole '}number"
+        if limits[0] > -math.inf:
+            expected += f" from {limits[0]:g} "
+            expected += f"to {limits[1]:g}" if limits[1] < math.inf else "up"
         value = kinds[0](value) if valid else value
     else:
         valid = isinstance(value, kinds[0])

@@ -21,7 +21,7 @@ from torch import Tensor
 
 from shortlist_index.arrays import Floats, Ints, largest, tiles
 from shortlist_index.device import device_tiles
-from shortlist_index.ranking import Ranked, Scorer, power_sample, top
+from shortlist_index.ranking import Ranked, Scorer, Ties, power_sample, top
 from shortlist_index.spaces import Probabilities
 from shortlist_server.strategies.base import bounded, strategy
 from shortlist_server.strategies.committee import bald_score
@@ -47,11 +47,12 @@ def batch_bald(snapshot: Snapshot, size: int, rng: np.random.Generator, options:
         snapshot.note(f"greedy picks came from the {_SHORTLIST:,} highest BALD scores")
         count = _SHORTLIST
     scorer = Scorer(bald_score, source)
-    rows, scores = top(snapshot.compute, scorer, snapshot.candidates, count)
-    rows, scores = np.sort(rows), scores[np.argsort(rows)]
+    rows, scores = top(snapshot.compute, scorer, snapshot.candidates, count, Ties.of(rng))
 
     def members(places: Ints) -> Tensor:
-        return snapshot.compute.gather(Probabilities.of_members, source, rows[places])
+        order = np.argsort(rows[places])
+        found = snapshot.compute.gather(Probabilities.of_members, source, rows[places[order]])
+        return found[np.argsort(order)]
 
     known = _Configurations(members(np.zeros(1, np.int64))[0], options.configurations, rng)
     bounds, fresh, leaders = scores.copy(), np.ones(len(rows), bool), 64

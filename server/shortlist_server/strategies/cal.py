@@ -19,7 +19,7 @@ from torch.nn.functional import embedding_bag
 from shortlist.errors import MissingInput
 from shortlist_index.arrays import Ints
 from shortlist_index.neighbours import choose_method, top_by_neighbours
-from shortlist_index.ranking import Ranked
+from shortlist_index.ranking import Ranked, Ties
 from shortlist_index.spaces import Probabilities
 from shortlist_server.strategies.base import bounded, strategy
 from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES
@@ -56,7 +56,9 @@ def cal(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Option
         return Divergence(probabilities, snapshot.compute.gather(_outcomes, probabilities, kept))
 
     k = min(options.neighbours, len(labeled))
-    return top_by_neighbours(snapshot.compute, space, rows, labeled, divergence, k, size, method)
+    return top_by_neighbours(
+        snapshot.compute, space, rows, labeled, divergence, k, size, method, Ties.of(rng)
+    )
 
 
 @dataclass(frozen=True)

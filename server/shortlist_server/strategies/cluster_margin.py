@@ -33,7 +33,7 @@ def cluster_margin(
     snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options
 ) -> Ranked:
     """The lowest margins, spread over fine clusters with the rarest first."""
-    rows, scores = most_uncertain(snapshot, options, options.beta * size)
+    rows, scores = most_uncertain(snapshot, options, options.beta * size, rng)
     pending = snapshot.pending_with(snapshot.embeddings)
     pool = np.unique(np.concatenate([rows, pending, snapshot.sample(rng, options.sample)]))
     clusters = clusters_of(snapshot, pool, max(1, len(pool) // options.cluster_size), rng)

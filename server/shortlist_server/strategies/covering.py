@@ -6,7 +6,7 @@ from shortlist_index.arrays import HELD_NUMBERS, Floats, Ints, largest
 from shortlist_index.coverage import cover
 from shortlist_index.kernels import Shape
 from shortlist_index.points import Points
-from shortlist_index.ranking import Ranked
+from shortlist_index.ranking import Ranked, Ties
 from shortlist_index.regions import Regions
 from shortlist_index.spaces import PointSource
 from shortlist_server.strategies.snapshot import Snapshot
@@ -63,13 +63,13 @@ def cover_rows(
         picks, gains = (np.concatenate(side) for side in zip(*parts, strict=True))
         return picks[largest(gains, size)], gains[largest(gains, size)]
 
-    places, gains = rows[:0], np.zeros(0)
+    places, gains, ties = rows[:0], np.zeros(0), Ties.of(rng)
     if len(covered):
         points = compute.take(space, rows)
         others = points if covered is rows else compute.take(space, covered)
-        places, gains = cover(points, others, shape, size, covering, compute.check, weights)
+        places, gains = cover(points, others, shape, size, covering, compute.check, ties, weights)
     if len(places) < size:
         snapshot.note("everything was covered before the batch was full; picks of gain 0 fill it")
         rest = np.setdiff1d(np.arange(len(rows)), places)
-        places = np.concatenate([places, rest[largest(priority[rest], size - len(places))]])
+        places = np.concatenate([places, rest[ties.largest(priority[rest], size - len(places))]])
     return rows[places], np.pad(gains, (0, size - len(gains)))

@@ -30,7 +30,7 @@ def diverse_kmeans(
     snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options
 ) -> Ranked:
     """One sample from each cluster of the most uncertain ones."""
-    rows, scores = most_uncertain(snapshot, options, options.beta * size)
+    rows, scores = most_uncertain(snapshot, options, options.beta * size, rng)
     space = snapshot.embeddings
     if size < len(rows) and needs_regions(size, len(rows), space.width):
         snapshot.note("a batch this large is clustered one region at a time")

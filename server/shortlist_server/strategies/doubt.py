@@ -13,6 +13,7 @@ regions.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from shortlist_index.arrays import Floats, Ints, Mask, spread
 from shortlist_index.copies import first_copies
 from shortlist_index.kernels import gaussian
 from shortlist_index.points import Points
-from shortlist_index.ranking import Ranked, Scorer, top
+from shortlist_index.ranking import Ranked, Scorer, Ties, top
 from shortlist_index.spaces import Probabilities, Space
 from shortlist_index.whitening import Whitening
 from shortlist_server.strategies.base import NoOptions, strategy
@@ -49,9 +50,8 @@ def doubt_coverage(
     tempered = _Tempered(snapshot.probabilities, _sharpness(snapshot))
     scorer = Scorer(_tempered_margin, tempered)
     wanted = max(_LEAST_SHORTLIST, _SHORTLIST_PER_PICK * size)
-    rows, scores = _distinct(
-        snapshot, lambda n: top(snapshot.compute, scorer, snapshot.candidates, n), wanted, size
-    )
+    leading = partial(top, snapshot.compute, scorer, snapshot.candidates, ties=Ties.of(rng))
+    rows, scores = _distinct(snapshot, leading, wanted, size)
     return _cover(snapshot, rows, as_weights(scores) ** _WEIGHT_POWER, tempered, size, rng)
 
 
@@ -107,10 +107,14 @@ def _cover(
     compute, space = snapshot.compute, snapshot.embeddings
     whitening = Whitening.of(compute.take(space, spread(rows, _FITTING_ROWS)))
     features = _Features(space, whitening, tempered)
-    labeled = spread(
-        snapshot.having(snapshot.labeled, "labeled", "embeddings or probabilities", [features]),
-        _MOST_COVERING,
+    labeled = snapshot.having(
+        snapshot.labeled, "labeled", "embeddings or probabilities", [features]
     )
+    if len(labeled) > _MOST_COVERING:
+        snapshot.note(
+            f"{_MOST_COVERING:,} of the {len(labeled):,} labeled samples stood for them all"
+        )
+        labeled = spread(labeled, _MOST_COVERING)
     pending = snapshot.having(
         snapshot.pending, "pending", "embeddings or probabilities", [features]
     )

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from shortlist_index.arrays import Ints
-from shortlist_index.ranking import Ranked, Scorer, WithProbabilities, stored_score, top
+from shortlist_index.ranking import Ranked, Scorer, Ties, WithProbabilities, stored_score, top
 from shortlist_index.spaces import Matrix
 from shortlist_server.strategies.base import strategy
 from shortlist_server.strategies.needs import PROBABILITIES, PushedScore
@@ -34,13 +34,13 @@ class Options:
 def mal(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
     """The highest entropy among the samples that a discriminator takes for unlabeled."""
     compute, rows = snapshot.compute, snapshot.candidates
-    pushed = PushedScore(options.score)
+    pushed, ties = PushedScore(options.score), Ties.of(rng)
     source = WithProbabilities(pushed.matrix(snapshot), snapshot.probabilities)
-    picks, entropies = top(compute, Scorer(_entropy_if_unlike, source), rows, size)
+    picks, entropies = top(compute, Scorer(_entropy_if_unlike, source), rows, size, ties)
     if entropies[-1] >= 0:
         return picks, entropies
-    lowest = top(compute, replace(pushed, largest=False).find(snapshot), rows, size)[0]
-    return top(compute, Scorer(entropy_score, snapshot.probabilities), np.sort(lowest), size)
+    lowest = top(compute, replace(pushed, largest=False).find(snapshot), rows, size, ties)[0]
+    return top(compute, Scorer(entropy_score, snapshot.probabilities), np.sort(lowest), size, ties)
 
 
 def _entropy_if_unlike(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from shortlist.errors import MissingInput
+from shortlist.errors import InvalidInput, MissingInput
 from shortlist_index.arrays import Floats
 from shortlist_index.ranking import Scorer, negated_score, stored_score
 from shortlist_index.spaces import Matrix, Probabilities
@@ -28,10 +28,17 @@ class Named(Generic[Found]):
 EMBEDDINGS = Named("embeddings", lambda snapshot: snapshot.embeddings)
 PROBABILITIES = Named("probabilities", lambda snapshot: snapshot.probabilities)
 GRADIENTS = Named("gradient embeddings", lambda snapshot: snapshot.gradients)
-COMMITTEE = Named("a committee's probabilities", lambda snapshot: _several(snapshot.probabilities))
+COMMITTEE = Named("a committee's probabilities", lambda snapshot: _committee(snapshot))
 VOTES = Named(
     "a committee's probabilities or predictions", lambda snapshot: _several(snapshot.votes)
 )
+
+
+def _committee(snapshot: Snapshot) -> Probabilities:
+    lacking = [model for model in snapshot.models if not model.probabilities]
+    if snapshot.probabilities.members < 2 and lacking:
+        raise MissingInput(f"probabilities of two or more, and {snapshot.lacking(lacking[0])}.")
+    return _several(snapshot.probabilities)
 
 
 def _several(source: Members) -> Members:
@@ -56,7 +63,9 @@ class PushedScore:
         return Scorer(stored_score if self.largest else negated_score, self.matrix(snapshot))
 
     def matrix(self, snapshot: Snapshot) -> Matrix:
-        model = snapshot.models[-1] if snapshot.models else Model("")
+        scored = [model for model in snapshot.models if model.scores]
+        having = [model for model in scored if self.name in model.scores]
+        model = (having or scored or snapshot.models or [Model("")])[-1]
         if not model.scores:
             raise MissingInput(
                 f"scores, and {snapshot.lacking(model)}. Push them with "
@@ -88,5 +97,7 @@ class ScoreOptions:
 
     def needs(self, needs: tuple[Need, ...]) -> tuple[Need, ...]:
         """A pushed score stands in for the probabilities."""
+        if not (self.largest or self.score or PushedScore() in needs):
+            raise InvalidInput("largest=False reverses a pushed score. Name one with score=.")
         replaced: list[Need] = [PushedScore(), PROBABILITIES] if self.score else [PushedScore()]
         return tuple(self.pushed if need in replaced else need for need in needs)

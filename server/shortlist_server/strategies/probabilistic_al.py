@@ -15,11 +15,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import largest, spread
+from shortlist_index.arrays import spread
 from shortlist_index.device import device_tiles
 from shortlist_index.kernels import Kernel, gaussian
 from shortlist_index.moments import total_variance
-from shortlist_index.ranking import Ranked
+from shortlist_index.ranking import Ranked, Ties
 from shortlist_index.spaces import Probabilities
 from shortlist_server.strategies.base import bounded, strategy
 from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
@@ -48,7 +48,7 @@ def probabilistic_al(
     if len(pool) < len(everyone) and (options.density or options.gamma is None):
         snapshot.note(f"the pool's spread and density were measured on {len(pool):,} samples")
     if len(rows) > max(EXACT_ROWS, size):
-        rows = most_uncertain(snapshot, ScoreOptions(), max(EXACT_ROWS, size))[0]
+        rows = most_uncertain(snapshot, ScoreOptions(), max(EXACT_ROWS, size), rng)[0]
         snapshot.note(f"only the {len(rows):,} lowest margins were scored")
 
     gamma = options.gamma
@@ -70,7 +70,7 @@ def probabilistic_al(
         if density:
             gains *= density.sums(points, compute.check) / len(pool)
         scores[tile] = gains.cpu().numpy()
-    best = largest(scores, size)
+    best = Ties.of(rng).largest(scores, size)
     return rows[best], scores[best]
 
 

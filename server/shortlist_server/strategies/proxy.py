@@ -2,13 +2,14 @@
 
 Here it is logistic regression on the labeled embeddings, centred and scaled so that their units do
 not matter. It starts from the weights behind the last recorded batch, so dry runs and restarts do
-not change what it picks.
+not change what it picks, and on the same training data it keeps those weights.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+import xxhash
 from numpy.typing import NDArray
 
 from shortlist.errors import MissingInput
@@ -19,6 +20,9 @@ from shortlist_index.points import Points
 from shortlist_server.strategies.snapshot import EXACT_ROWS, PROXY, Model, Snapshot
 
 _FRAME_ROWS = 2000
+_FEW_CLASSES = 1000
+_FLOATS_PER_WEIGHT = 32
+"""L-BFGS keeps two copies of the weights for each of ten steps, and a few more."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,17 @@ class Weights:
     classes: list[int | str]
     values: NDArray[np.float32]
     """(classes, dimensions + 1)"""
+    training: str
+    """A digest of the features and labels that they were fitted on."""
+
+
+def are_classes(snapshot: Snapshot) -> bool:
+    """False for labels such as transcripts or prices: many, and mostly unlike any other."""
+    if len(snapshot.labeled) <= _FEW_CLASSES:
+        return True
+    labels = snapshot.labels_of(spread(snapshot.labeled, EXACT_ROWS))[1]
+    names = [name for label in labels for name in label] if snapshot.multilabel else labels
+    return len(set(names)) <= max(_FEW_CLASSES, len(names) // 2)
 
 
 def fit_proxy(snapshot: Snapshot, last: Weights | None) -> tuple[Model, Weights | None]:
@@ -53,20 +68,21 @@ def fit_proxy(snapshot: Snapshot, last: Weights | None) -> tuple[Model, Weights 
         return Model(PROXY, (classes[0], other), probabilities=predictions), None
 
     place = {name: number for number, name in enumerate(classes)}
-    targets = np.zeros((len(rows), len(classes)), np.float32)
-    for row, names in enumerate(sets):
-        targets[row, [place[name] for name in names]] = 1
+    pairs = [(row, place[name]) for row, names in enumerate(sets) for name in names]
+    targets = np.array(pairs, np.int64)
+    compute.check(4 * _FLOATS_PER_WEIGHT * len(classes) * (space.width + 1))
     start = np.zeros((len(classes), space.width + 1), np.float32)
     if last and last.values.shape[1] == start.shape[1]:
         for name, values in zip(last.classes, last.values, strict=True):
             if name in place:
                 start[place[name]] = values
-    given = (torch.from_numpy(array).to(compute.device) for array in (targets, start))
     features = linear.as_features(points.vectors - origin, scale)
-    weights = linear.fit(
-        features, next(given), next(given), snapshot.multilabel, compute.check
-    ).cpu()
+    digest = xxhash.xxh3_128(features.cpu().contiguous().numpy().data)
+    digest.update(targets.data)
+    weights = torch.from_numpy(start)
+    if not (last and (last.classes, last.training) == (classes, digest.hexdigest())):
+        begin = weights.to(compute.device)
+        weights = linear.fit(features, targets, begin, snapshot.multilabel, compute.check).cpu()
     predictions = linear.Predictions(space, origin.cpu(), scale, weights, snapshot.multilabel)
-    return Model(PROXY, tuple(classes), probabilities=predictions), Weights(
-        classes, weights.numpy()
-    )
+    model = Model(PROXY, tuple(classes), probabilities=predictions)
+    return model, Weights(classes, weights.numpy(), digest.hexdigest())

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shortlist.errors import InvalidInput
-from shortlist_index.ranking import NegativeScore, Ranked, Scorer, power_sample, top
+from shortlist_index.ranking import NegativeScore, Ranked, Scorer, Ties, power_sample, top
 from shortlist_server.strategies.base import bounded
 from shortlist_server.strategies.snapshot import Snapshot
 
@@ -25,7 +25,7 @@ def rank(
     snapshot: Snapshot, scorer: Scorer, size: int, rng: np.random.Generator, options: RankOptions
 ) -> Ranked:
     if not options.temperature:
-        return top(snapshot.compute, scorer, snapshot.candidates, size)
+        return top(snapshot.compute, scorer, snapshot.candidates, size, Ties.of(rng))
     try:
         return power_sample(
             snapshot.compute, scorer, snapshot.candidates, size, options.temperature, rng

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shortlist_index.arrays import tiles
-from shortlist_index.ranking import Ranked, top
+from shortlist_index.ranking import Ranked, Ties, top
 from shortlist_index.search import search
 from shortlist_server.strategies.base import bounded, strategy
 from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
@@ -40,12 +40,12 @@ def seals(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Opti
         near[found.rows] = True  # padding, -1, lands on the spare last place
         if kind == "ivf":
             snapshot.note("neighbours came from an approximate index (IVF)")
-    scorer = uncertainty_of(snapshot, options)
-    picks, scores = top(compute, scorer, rows[near[rows]], size)
+    scorer, ties = uncertainty_of(snapshot, options), Ties.of(rng)
+    picks, scores = top(compute, scorer, rows[near[rows]], size, ties)
     if len(picks) < size:
         snapshot.note(
             f"the labeled samples have {len(picks):,} available neighbours; others fill the batch"
         )
-        more, lower = top(compute, scorer, rows[~near[rows]], size - len(picks))
+        more, lower = top(compute, scorer, rows[~near[rows]], size - len(picks), ties)
         picks, scores = np.concatenate([picks, more]), np.concatenate([scores, lower])
     return picks, options.signed(scores)

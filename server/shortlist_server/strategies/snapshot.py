@@ -1,7 +1,7 @@
 """What a strategy sees: a pool at one moment, which no write can change."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -60,7 +60,15 @@ class Model:
     scores: Mapping[str, Matrix] = field(default_factory=dict)
     older_than_labels: bool = False
     labels_since: Callable[[], int] = int
-    """How many samples that a batch handed out were labeled after it was pushed."""
+    """How many labels it cannot have been trained on."""
+    unnamed_label: Callable[[], int | str | None] = lambda: None
+    """If its classes are 0, 1, ... only for want of names: a label that is none of them."""
+
+    def without_embeddings(self) -> "Model":
+        return replace(self, embeddings=None, gradients=None)
+
+    def without_predictions(self) -> "Model":
+        return replace(self, probabilities=None, predicted=None, classes=())
 
 
 @dataclass
@@ -73,7 +81,7 @@ class Snapshot:
     pending: Ints
     pool_embeddings: Vectors | None
     models: Sequence[Model]
-    """Those asked for, or else the newest, if there is one."""
+    """Those asked for, or else the newest. Each array comes from the ones that have it."""
     models_were_named: bool
     cosine: bool
     multilabel: bool
@@ -85,6 +93,8 @@ class Snapshot:
     unscored: int = 0
     notes: list[str] = field(default_factory=list)
     models_read: list[str] = field(default_factory=list)
+    embedding_source: str = ""
+    """The model whose embeddings were read, if they were not the pool's own."""
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -94,11 +104,25 @@ class Snapshot:
         if backend == "faiss" and not has_faiss():
             self.note("this server runs without FAISS, so torch found the same neighbours")
 
-    def use_proxy(self) -> None:
-        """Puts a proxy in the models' place. It learns on the embeddings that they would use."""
-        self.models = [self.fit_proxy(self)]
-        for derived in ("classes", "probabilities"):
+    def use_models(self, models: Sequence[Model]) -> None:
+        """Starts afresh with these."""
+        self.models, self.models_read, self.embedding_source = models, [], ""
+        for derived in ("embeddings", "classes", "probabilities"):
             self.__dict__.pop(derived, None)
+
+    def use_proxy(self) -> None:
+        """Fits a proxy on the embeddings that the models give, and adds it to them."""
+        self.use_models([*self.models, self.fit_proxy(self)])
+
+    def require_class_names(self, models: Iterable[Model]) -> None:
+        """For a call that matches classes with labels, or with another model's classes."""
+        for model in models:
+            if (label := model.unnamed_label()) is not None:
+                raise InvalidInput(
+                    f"model {model.name!r} was pushed without classes=, so its classes count as 0 "
+                    f"to {len(model.classes) - 1}, but the pool has the label {label!r}. Push it "
+                    "again with classes= naming its columns."
+                )
 
     def require(self, strategy: str, needs: Sequence[Need]) -> None:
         """Leaves out the candidates that lack any of `needs`."""
@@ -147,13 +171,18 @@ class Snapshot:
 
     @property
     def has_probabilities(self) -> bool:
-        return bool(self.models) and all(model.probabilities for model in self.models)
+        return any(model.probabilities for model in self.models)
+
+    @property
+    def voters(self) -> list[Model]:
+        return [model for model in self.models if model.predicted or model.probabilities]
 
     @cached_property
     def embeddings(self) -> Space:
         """The model's own if it has any (in a committee, the last one's), or else the pool's."""
         own = [model for model in self.models if model.embeddings]
-        vectors = self.read(own[-1]).embeddings if own else self.pool_embeddings
+        vectors = self.read(own[-1], dated=False).embeddings if own else self.pool_embeddings
+        self.embedding_source = own[-1].name if own else ""
         if vectors is None:
             raise MissingInput(
                 "embeddings, and the pool has none. Pass them to add(ids, embeddings), or to push."
@@ -162,20 +191,25 @@ class Snapshot:
 
     @cached_property
     def classes(self) -> list[int | str]:
-        return _aligned(model.classes for model in self.models)
+        models = [model for model in self.models if model.probabilities]
+        return self._aligned(models, [model.classes for model in models])
 
     @cached_property
     def probabilities(self) -> Probabilities:
-        parts = [self._member(m, None, self.classes) for m in self.models or [Model("")]]
+        models = [model for model in self.models if model.probabilities] or self._last()
+        parts = [self._member(model, None, self.classes) for model in models]
         return Probabilities(tuple(parts), len(self.classes), self.multilabel)
 
     @cached_property
     def voted_classes(self) -> list[int | str]:
-        return _aligned((model.predicted or model).classes for model in self.models)
+        return self._aligned(
+            [model for model in self.voters if not model.predicted],
+            [(model.predicted or model).classes for model in self.voters],
+        )
 
     @cached_property
     def votes(self) -> Votes:
-        models, classes = self.models or [Model("")], self.voted_classes
+        models, classes = self.voters or self._last(), self.voted_classes
         parts = tuple(self._member(model, model.predicted, classes) for model in models)
         return Votes(parts, tuple(bool(m.predicted) for m in models), len(classes), self.multilabel)
 
@@ -184,22 +218,47 @@ class Snapshot:
         """Pushed gradient embeddings, or else those that follow from the last layer."""
         for model in reversed(self.models):
             if model.gradients:
-                self.read(model)
+                self.embedding_source = self.read(model).name
                 return Space(model.gradients.matrix, model.gradients.lengths)
         base = self.embeddings
         return Space(base.matrix, base.stored_lengths, base.unit, self.probabilities)
 
-    def read(self, model: Model) -> Model:
+    def read(self, model: Model, dated: bool = True) -> Model:
+        """`dated` is for what a model says about labels, which newer labels may have overtaken."""
         if model.name not in self.models_read:
             self.models_read.append(model.name)
-        if model.older_than_labels and model is self.models[-1]:
+        later = [own for own in self.models if own.probabilities or own.predicted or own.scores]
+        if dated and model.older_than_labels and model is (later or self.models)[-1]:
             self.note(f"model {model.name!r} is older than the latest labels")
         return model
+
+    def note_unread(self) -> None:
+        """Call at the end: a model that was named must not be passed over in silence."""
+        for model in self.models if self.models_were_named else ():
+            if model.name not in self.models_read:
+                self.note(f"model {model.name!r} was not used")
 
     def lacking(self, model: Model) -> str:
         if model.name == PROXY:
             return "the proxy has no labels to learn from"
         return f"model {model.name!r} has none" if self.models else "the pool has no model"
+
+    def _last(self) -> list[Model]:
+        """The model to blame when none has an array."""
+        return [self.models[-1] if self.models else Model("")]
+
+    def _aligned(
+        self, by_position: list[Model], classes: list[tuple[int | str, ...]]
+    ) -> list[int | str]:
+        if len(set(classes)) > 1:
+            self.require_class_names(by_position)
+        names = {name for own in classes for name in own}
+        if len({type(name) for name in names}) > 1:
+            raise InvalidInput(
+                "some of these models name their classes by integers and some by strings, so they "
+                "cannot be aligned. Push each with the same kind of classes=."
+            )
+        return sorted(names)
 
     def _member(
         self, model: Model, predicted: Predictions | None, classes: list[int | str]
@@ -219,13 +278,3 @@ class Snapshot:
         if not has.all():
             self.note(f"{(~has).sum():,} {state} samples have no {what} and were not counted")
         return np.asarray(rows[has])
-
-
-def _aligned(classes: Iterable[Sequence[int | str]]) -> list[int | str]:
-    names = {name for own in classes for name in own}
-    if len({type(name) for name in names}) > 1:
-        raise InvalidInput(
-            "some of these models name their classes by integers and some by strings, so they "
-            "cannot be aligned. Push each with the same kind of classes=."
-        )
-    return sorted(names)

@@ -36,7 +36,7 @@ def suggestive(snapshot: Snapshot, size: int, rng: np.random.Generator, options:
     scorer = None
     if not options.score and snapshot.probabilities.members > 1:
         scorer = Scorer(bald_score, snapshot.probabilities)
-    rows, scores = most_uncertain(snapshot, options, options.beta * size, scorer)
+    rows, scores = most_uncertain(snapshot, options, options.beta * size, rng, scorer)
     population = snapshot.candidates
     if len(population) > EXACT_ROWS:
         population = snapshot.sample(rng, _SAMPLE_ROWS)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from shortlist_index.arrays import Floats, Ints
-from shortlist_index.ranking import Ranked, Scorer, top
+from shortlist_index.ranking import Ranked, Scorer, Ties, top
 from shortlist_index.spaces import Probabilities
 from shortlist_server.strategies.base import strategy
 from shortlist_server.strategies.needs import PROBABILITIES, ScoreOptions
@@ -67,11 +67,15 @@ def as_weights(scores: Floats) -> Floats:
 
 
 def most_uncertain(
-    snapshot: Snapshot, options: ScoreOptions, count: int, scorer: Scorer | None = None
+    snapshot: Snapshot,
+    options: ScoreOptions,
+    count: int,
+    rng: np.random.Generator,
+    scorer: Scorer | None = None,
 ) -> Ranked:
     """A hybrid's shortlist, in ascending rows."""
     scorer = scorer or uncertainty_of(snapshot, options)
-    rows, scores = top(snapshot.compute, scorer, snapshot.candidates, count)
+    rows, scores = top(snapshot.compute, scorer, snapshot.candidates, count, Ties.of(rng))
     return np.sort(rows), scores[np.argsort(rows)]
 
 

@@ -1,0 +1,42 @@
+"""What keeps an argument from being ignored when a client and its server differ in version."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+FIRST_LATE_FIELD = 16
+"""The first release ignores the fields that it does not know. All have this number or a higher."""
+
+
+def nested(message: Any) -> Iterator[Any]:
+    """A message, and every message of this protocol within it."""
+    yield message
+    for name, holds in _inner(message.DESCRIPTOR):
+        if holds == "one":
+            if message.HasField(name):
+                yield from nested(getattr(message, name))
+        else:
+            entries = getattr(message, name)
+            for own in entries.values() if holds == "map" else entries:
+                yield from nested(own)
+
+
+def late_fields(request: Any) -> Iterator[str]:
+    """The names of those that are set."""
+    for message in nested(request):
+        yield from (name for name in _late(message.DESCRIPTOR) if getattr(message, name))
+
+
+@cache
+def _inner(described: Any) -> list[tuple[str, str]]:
+    found = []
+    for field in described.fields:
+        if field.message_type and field.message_type.file is described.file:
+            many = "map" if field.message_type.GetOptions().map_entry else "list"
+            found.append((field.name, "one" if field.has_presence else many))
+    return found
+
+
+@cache
+def _late(described: Any) -> list[str]:
+    return [field.name for field in described.fields if field.number >= FIRST_LATE_FIELD]

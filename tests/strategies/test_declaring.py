@@ -1,0 +1,39 @@
+"""What the author of a new strategy relies on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import shortlist
+from shortlist_index.device import CPU
+from shortlist_index.shards import Compute, LocalShard
+from shortlist_server.strategies.base import strategy
+from support import data
+
+
+@dataclass(frozen=True)
+class Options:
+    steps: int = 3
+    rate: float | None = None
+
+
+def test_a_number_needs_no_range():
+    @strategy("plain")
+    def plain(snapshot, size, rng, options: Options): ...
+
+    assert plain.parse({"steps": -4.0, "rate": 2}) == Options(-4, 2.0)
+    for wrong in (1.5, "1", True):
+        with pytest.raises(shortlist.InvalidInput, match=r"expected a whole number\."):
+            plain.parse({"steps": wrong})
+
+
+def test_a_sweep_passes_keywords_on():
+    with Compute([LocalShard(CPU)], CPU, 4).job(np.arange(4), None) as job:
+        assert job.sweep(lambda part, scale=1: part.rows.sum() * scale, scale=10) == [60]
+
+
+def test_an_option_that_would_do_nothing_is_refused(pool):
+    data.fill(pool, data.vectors("normal", 9, 2), data.probabilities(9, 2))
+    with pytest.raises(shortlist.InvalidInput, match="reverses a pushed score"):
+        pool.select(1, "diverse_kmeans", largest=False)
