@@ -16,7 +16,7 @@ with shortlist.open("shortlist-data") as service:
     names = pa.array(["a", "b"] * 30_000, pa.string_view())  # as polars hands strings over
     pool.add(range(60_000), x, {"name": names})
     pool.label(range(1000), np.arange(1000) % 3)
-    assert pool.search(x[:5], k=1, where=[("name", "=", "a")]).schema.metadata[b"index"] == b"ivf"
+    assert pool.search(x[:5], k=1, where=[("name", "!=", "c")]).schema.metadata[b"index"] == b"ivf"
     assert len(pool.select(10, "cal", "proxy")) == len(pool.clusters(3)) // 6000 == 10
 
     selecting = threading.Thread(target=pool.select, args=(3000, "k_center"))
