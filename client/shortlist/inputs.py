@@ -101,6 +101,16 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     return array
 
 
+def in_order_of(values: Any, classes: pa.Array | None) -> Any:
+    """A frame whose columns are named after the classes, with them in that order."""
+    if (columns := _frame(values)) is None:
+        return values
+    names = list(range(len(columns))) if classes is None else classes.to_pylist()
+    return (
+        np.column_stack([columns[name] for name in names]) if set(names) == set(columns) else values
+    )
+
+
 def as_column(values: Any, name: str) -> pa.Array:
     values = _from_torch(values)
     if (columns := _frame(values)) is not None:

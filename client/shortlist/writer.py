@@ -15,6 +15,7 @@ from shortlist.inputs import (
     as_named,
     as_sample_labels,
     as_text,
+    in_order_of,
     user_call,
 )
 from shortlist.transport.upload import CHUNK_BYTES, Rows, Upload
@@ -51,10 +52,11 @@ def model_rows(
     header: pb.PushRequest, multilabel: bool, ids: Any, predicted: Any, scores: Any, **arrays: Any
 ) -> Rows:
     columns = {"ids": as_ids(ids)}
+    classes = read_column(header.classes, "classes") if header.HasField("classes") else None
+    arrays |= {name: in_order_of(arrays[name], classes) for name in ("probabilities", "logits")}
     if predicted is not None and header.members:
         columns["predicted"] = as_labels(predicted, "predicted")
     elif predicted is not None:
-        classes = read_column(header.classes, "classes") if header.HasField("classes") else None
         columns["predicted"] = as_sample_labels(predicted, "predicted", multilabel, classes)
     return Rows(
         columns,

@@ -14,6 +14,7 @@ import pytest
 
 from support import data
 from support.data import column
+from support.servers import eventually
 
 
 @pytest.fixture
@@ -98,6 +99,39 @@ def test_a_command_replaces_its_own_earlier_output(cli, stocked, command, file):
     stocked.label([1], ["b"], overwrite=True)
     stocked.unlabel([2])
     assert "rows" in cli(name, stocked.name, *flags, "--out", file)
+
+
+def test_a_listing_of_labels_that_the_pool_has_lost_is_kept_beside_the_new_one(cli, stocked):
+    stocked.label([1, 2], ["a", "b"])
+    cli("labels", stocked.name, "--out", "a.csv")
+    stocked.unlabel([2])  # or a backup from before that label was restored
+    assert cli("labels", stocked.name, "--out", "a.csv")["rows"] == 1
+    (copy,) = Path().glob("a.*.csv")
+    assert (copy.name in cli.errors, cli("label", stocked.name, copy)["stored"]) == (True, 1)
+
+
+def test_each_file_is_checked_alone_and_also_after_its_batch_has_expired(cli, stocked):
+    good = stocked.select(9, among=range(100, 200), expires_in=0.2).ids
+    for name, ids in (("good.csv", good), ("bad.csv", [1, 2])):
+        pd.DataFrame({"id": ids, "label": "a"}).to_csv(name, index=False)
+    eventually(lambda: not stocked.status().pending)
+    assert "renumbered" in cli("label", stocked.name, "good.csv", "bad.csv", fails=True)
+    assert cli("label", stocked.name, "good.csv")["stored"] == 9
+
+
+def test_a_batch_shared_out_over_sheets_is_read_whole(cli, stocked):
+    frame = pd.read_csv(filled(cli, stocked))
+    with pd.ExcelWriter("two.xlsx") as book:
+        frame[:2].to_excel(book, sheet_name="first", index=False)
+        pd.DataFrame({"id": [1], "meaning": ["a"]}).to_excel(book, sheet_name="key", index=False)
+        frame[2:].to_excel(book, sheet_name="second", index=False)
+    assert cli("label", stocked.name, "two.xlsx")["stored"] == 5
+
+
+def test_answers_in_a_column_of_their_own_are_not_replaced(cli, stocked):
+    file = filled(cli, stocked)
+    pd.read_csv(file).assign(label=None, intent="a").to_csv(file, index=False)
+    assert "added the column 'intent'" in cli("batch", stocked.name, "b", "--out", file, fails=True)
 
 
 def test_a_correction_typed_into_a_listing_is_not_replaced(cli, stocked):

@@ -157,3 +157,10 @@ def test_an_endless_timeout_is_none(pool, seconds):
     pool.push([1], "m", [[1.0]], timeout=seconds)
     assert len(pool.clusters(1, timeout=seconds)) == 1
     assert len(pool.select(1, timeout=seconds, expires_in=math.inf)) == 1
+
+
+@pytest.mark.parametrize(("names", "classes"), [([1, 0], None), (["dog", "cat"], ["cat", "dog"])])
+def test_a_frame_of_probabilities_goes_by_its_column_names(pool, names, classes):
+    pool.add([1])
+    pool.push([1], "m", pd.DataFrame([[1.0, 0.0]], columns=names), classes=classes)
+    assert column(pool.pseudo_labels(), "label") == names[:1]

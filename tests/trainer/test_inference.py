@@ -143,3 +143,13 @@ def test_a_compiled_module_that_has_already_run(pool, process_group, wrapper):
         wrapped(**inputs)
     st.push_outputs(pool, wrapped, batches, "wrapped")
     assert pool.search(ids=[0], model="wrapped") == pool.search(ids=[0], model="plain")
+
+
+def test_a_module_that_ends_in_a_softmax_gives_the_same_probabilities(pool):
+    x, module = two_blobs()[0], network(classes=3)
+    pool.add(range(200))
+    st.push_outputs(pool, module, loader(x), "logits")
+    st.push_outputs(pool, nn.Sequential(module, nn.Softmax(1)), loader(x), "softmax")
+    np.testing.assert_allclose(
+        *(data.scores_of(pool, "margin", model=name) for name in ("logits", "softmax")), atol=1e-6
+    )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shortlist import ShortlistError
 from shortlist.cli import curation, inventory, labeling, loading, study, upkeep
-from shortlist.cli.common import COMMANDS, Command, say
+from shortlist.cli.common import COMMANDS, Command, in_flags, say
 from shortlist.program import SERVER_COMMAND, require_unix
 
 
@@ -30,7 +30,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (ShortlistError, OSError) as error:
-        sys.exit(f"shortlist: {error}")
+        sys.exit(in_flags(f"shortlist: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import shortlist
 from shortlist import InvalidInput, Pool, Service
 from shortlist.files.cells import ids_for, refuse_damaged
-from shortlist.files.labels import refuse_to_lose_labels
+from shortlist.files.labels import protect_labels
 from shortlist.files.reading import read_batches, required_column
 from shortlist.files.writing import as_json, as_text, check_writable, records, write_table
 from shortlist.inputs import parse_value
@@ -68,7 +68,8 @@ class Command:
         with _service(arguments, self.creates) as service:
             if out and out.exists():
                 pool = service.pool(arguments.pool) if POOL in self.flags else None
-                refuse_to_lose_labels(pool, out, strict=arguments.command in ("select", "batch"))
+                if copy := protect_labels(pool, out, arguments.command in ("select", "batch")):
+                    say(f"{out} listed labels that the pool no longer has. They are kept in {copy}")
             self.handler(service, arguments)
 
 
@@ -129,8 +130,13 @@ def file_ids(pool: Pool, sources: list[str], arguments: Arguments) -> pa.Array:
     return ids
 
 
+def in_flags(text: str) -> str:
+    """The server's advice names Python's arguments."""
+    return text.replace("overwrite=True", "--overwrite").replace(" set_budget", " set-budget")
+
+
 def say(text: str) -> None:
-    print(text, file=sys.stderr)
+    print(in_flags(text), file=sys.stderr)
 
 
 def done(arguments: Arguments, text: str, **facts: Any) -> None:

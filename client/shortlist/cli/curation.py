@@ -43,7 +43,11 @@ def duplicates(service: Service, arguments: Arguments) -> None:
     table = pool.duplicates(arguments.min_similarity, arguments.against, **given)
     show(table, arguments)
     if arguments.exclude:
-        say(f"Excluded {pool.exclude(table['id']):,} samples")
+        before, count, after = pool.status(), pool.exclude(table["id"]), pool.status()
+        say(
+            f"Excluded {count:,} samples, of which {before.labeled - after.labeled:,} were labeled "
+            f"and {before.pending - after.pending:,} pending"
+        )
 
 
 @command(

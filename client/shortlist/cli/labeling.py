@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from shortlist import Batch, InvalidInput, Service
+from shortlist import Batch, InvalidInput, Pool, Service
 from shortlist.cli.common import (
     COMMANDS,
     ID_COLUMN,
@@ -64,6 +64,7 @@ def select(service: Service, arguments: Arguments) -> None:
             f"{name} is no strategy's option. Pass it as --{name.replace('_', '-')}."
         )
     _show_batch(
+        pool,
         pool.select(
             arguments.size, arguments.strategy, **given, **scope(pool, arguments), **options
         ),
@@ -75,7 +76,7 @@ def select(service: Service, arguments: Arguments) -> None:
 def batch(service: Service, arguments: Arguments) -> None:
     """show an earlier batch again"""
     pool = service.pool(arguments.pool)
-    _show_batch(pool.batch(arguments.name), arguments)
+    _show_batch(pool, pool.batch(arguments.name), arguments)
 
 
 @command(
@@ -89,13 +90,13 @@ def batch(service: Service, arguments: Arguments) -> None:
 def label(service: Service, arguments: Arguments) -> None:
     """store the labels in a file; rows left blank stay as they are"""
     pool = service.pool(arguments.pool)
-    file = read_labels(
-        pool, arguments.files, arguments.id_column, arguments.label_column or "label"
-    )
+    columns = arguments.id_column, arguments.label_column or "label"
+    file = read_labels(pool, arguments.files, *columns)
     ids, labels = file.ids, file.labels
     refuse_damaged(pool, ids)
     if not arguments.imported:
-        refuse_strangers(pool, file)
+        for part in file.by_source():
+            refuse_strangers(pool, part)
     changed, blank = pool.label(ids, labels, arguments.overwrite), labels.null_count
     same = len(ids) - changed - blank
     done(
@@ -144,11 +145,12 @@ _marking("unlabel", "remove labels", "Unlabeled")
 _marking("delete", "remove samples and their labels", "Deleted")
 
 
-def _show_batch(batch: Batch, arguments: Arguments) -> None:
+def _show_batch(pool: Pool, batch: Batch, arguments: Arguments) -> None:
     table = batch.table
     facts = {name: value for name, value in vars(batch).items() if name != "table"}
     if not arguments.json:
-        left = "" if batch.budget_left is None else f"; {batch.budget_left:,} left in the budget"
+        now = pool.status().budget_left  # an earlier batch's own figure is out of date
+        left = "" if now is None else f"; {now:,} left in the budget"
         say(f"{batch.name or 'Dry run'}: {len(batch):,} samples{left}")
         more = remarks(batch.unscored, batch.embedding_source)
         for note in filter(None, [batch.shortfall, *batch.notes, *more]):

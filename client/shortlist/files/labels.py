@@ -1,16 +1,19 @@
 """Files of labels: reading them, checking them against their batch, and never replacing one."""
 
 import itertools
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from shortlist import InvalidInput, Pool
 from shortlist.files.cells import ids_for, labels_for
-from shortlist.files.reading import find_column, read_batches, required_column
-from shortlist.files.sheets import NoHeader
+from shortlist.files.reading import find_column, paths_of, read_batches, required_column
+from shortlist.files.sheets import NoHeader, spelling
 from shortlist.files.writing import records
 from shortlist.inputs import as_sample_labels
 
@@ -26,33 +29,44 @@ class LabelFile:
     labels: pa.Array
     batches: list[str | None]
     """The batch that each row says it came from."""
+    ends: list[int]
+    """Where the rows of each file end."""
+
+    def by_source(self) -> Iterator["LabelFile"]:
+        for rows in itertools.starmap(slice, itertools.pairwise([0, *self.ends])):
+            ids = self.ids[rows]
+            yield LabelFile(ids, self.labels[rows], self.batches[rows], [len(ids)])
 
 
 def read_labels(pool: Pool, sources: list[str], key: str, label: str) -> LabelFile:
-    ids, cells, batches = [], [], list[object]()
-    for rows in read_batches(sources, key, [label, "batch"]):
-        given = required_column(rows, key, "--id-column")
-        values = required_column(rows, label, "--label-column")
-        # A row with neither is a remark or a total.
-        kept = given.is_valid().to_numpy(False) | values.is_valid().to_numpy(False)
-        ids += ids_for(pool, given.filter(kept)).to_pylist()
-        if pa.types.is_fixed_size_list(values.type):
-            values = as_sample_labels(values, "the label column", pool.task == "multilabel")
-        cells += values.filter(kept).to_pylist()
-        named = None if _is_listing(rows) else find_column(rows, "batch")
-        batches += rows[named].filter(kept).to_pylist() if named else [None] * int(kept.sum())
+    ids, cells, batches = list[object](), [], list[object]()
+    ends = []
+    for path in (path for source in sources for path in paths_of(source)):
+        for rows in read_batches([str(path)], key, [label, "batch"], first_row=len(ids)):
+            given = required_column(rows, key, "--id-column")
+            values = required_column(rows, label, "--label-column")
+            # A row with neither is a remark or a total.
+            kept = given.is_valid().to_numpy(False) | values.is_valid().to_numpy(False)
+            ids += ids_for(pool, given.filter(kept)).to_pylist()
+            if pa.types.is_fixed_size_list(values.type):
+                values = as_sample_labels(values, "the label column", pool.task == "multilabel")
+            cells += values.filter(kept).to_pylist()
+            named = None if _is_listing(rows) else find_column(rows, "batch")
+            batches += rows[named].filter(kept).to_pylist() if named else [None] * int(kept.sum())
+        ends.append(len(ids))
     if len({type(cell) for cell in cells} - {type(None), list}) > 1:  # the files differ
         cells = [cell if cell is None else str(cell) for cell in cells]
     return LabelFile(
         ids_for(pool, ids) if ids else pa.nulls(0),
         labels_for(pool, cells),
         [name if name is None else str(name) for name in batches],
+        ends,
     )
 
 
 def refuse_strangers(pool: Pool, file: LabelFile) -> None:
     """Some labeling tools number their tasks afresh, and those numbers are other samples' ids."""
-    listed = list(records(pool.batches()))
+    listed = list(records(pool.batches())) if len(file.ids) else []
     named = set(file.batches) & {batch["name"] for batch in listed}
     for name in named:
         ids = file.ids.filter([own == name for own in file.batches])
@@ -62,9 +76,16 @@ def refuse_strangers(pool: Pool, file: LabelFile) -> None:
             raise InvalidInput(f"{str(error).removeprefix('label: ')} {_IMPORT}") from None
 
     unknown = {name for name in file.batches if name} - named
-    waiting = [batch["name"] for batch in listed if batch["pending"]]
+    # Labels often come back after their batch has expired.
+    waiting = [
+        batch["name"]
+        for batch in listed
+        if batch["pending"] or (batch["expires_at"] and batch["refunded"] and not batch["labeled"])
+    ]
     labeled = file.labels.is_valid().to_numpy(False)
-    unchecked = file.ids.filter(labeled & [own not in named for own in file.batches])
+    unchecked = file.ids.filter(
+        labeled & np.array([own not in named for own in file.batches], bool)
+    )
     if not (len(unchecked) and (unknown or waiting)):
         return
     strangers = sum(
@@ -83,25 +104,30 @@ def refuse_strangers(pool: Pool, file: LabelFile) -> None:
         )
 
 
-def refuse_to_lose_labels(pool: Pool | None, path: Path, strict: bool) -> None:
-    """Call before replacing a file. If `strict`, only a file of stored labels may be replaced."""
+def protect_labels(pool: Pool | None, path: Path, strict: bool) -> Path | None:
+    """Call before replacing a file. If `strict`, only a file of stored labels may be replaced.
+
+    Refuses if someone has entered labels that the pool lacks. A listing of labels that the pool
+    has since lost, as in a restore, is copied instead, and the copy is returned.
+    """
     if not path.exists() or not path.stat().st_size:
-        return
+        return None
     try:
         first = _first_rows(path)
         names = [] if first is None else first.schema.names
         if not strict and (names == _PSEUDO_LABELS or not _may_hold_labels(first)):
-            return
+            return None
         if pool is None:
             raise InvalidInput("it has a label column.")
         file = read_labels(pool, [str(path)], "id", "label")
+        _refuse_added_columns(pool, path)
     except InvalidInput as error:
         raise InvalidInput(
             f"{path} exists, and may hold labels ({error}) Remove it, or name another."
         ) from None
 
     stored = itertools.chain(records(pool.labels()), records(pool.samples("excluded")))
-    by_id, saved_at = {row["id"]: row for row in stored}, path.stat().st_mtime
+    by_id, saved_at, lost = {row["id"]: row for row in stored}, path.stat().st_mtime, False
     for key, label, was_stored in zip(
         file.ids.to_pylist(), file.labels.to_pylist(), _were_stored(path), strict=False
     ):
@@ -115,6 +141,24 @@ def refuse_to_lose_labels(pool: Pool | None, path: Path, strict: bool) -> None:
                 f"{path} holds labels that the pool lacks (first: id {key!r}). Store them with "
                 "`label`, or name another file."
             )
+        lost = lost or own.get("label") is None
+    if not lost:
+        return None
+    copy = path.with_stem(f"{path.stem}.{datetime.fromtimestamp(saved_at):%Y-%m-%d-%H%M%S}")
+    return Path(shutil.copy2(path, copy))
+
+
+def _refuse_added_columns(pool: Pool, path: Path) -> None:
+    """People sometimes answer in a column of their own, beside a batch's empty one."""
+    fields = [name.removeprefix("metadata.") for name in pool.samples(among=[]).column_names]
+    known = {spelling(name) for name in (*fields, "score")}
+    for rows in read_batches([str(path)], "id"):
+        if _is_listing(rows) or not find_column(rows, "score"):
+            return
+        unanswered = rows.filter(required_column(rows, "label", "that name").is_null())
+        for name, values in zip(rows.schema.names, unanswered.columns, strict=True):
+            if spelling(name.removeprefix("metadata.")) not in known and len(values.drop_null()):
+                raise InvalidInput(f"someone has added the column {name!r}.")
 
 
 def _first_rows(path: Path) -> pa.RecordBatch | None:

@@ -31,15 +31,19 @@ _KINDS = {
 
 
 def read_batches(
-    sources: Sequence[str], key: str, keys: Collection[str] = (), matrix: str = "embedding"
+    sources: Sequence[str],
+    key: str,
+    keys: Collection[str] = (),
+    matrix: str = "embedding",
+    first_row: int = 0,
 ) -> Iterator[pa.RecordBatch]:
     """Sources are files, folders or glob patterns.
 
     `key` is the column of ids, and `keys` are others like it. A lone .npy array is the column
-    `matrix`. NumPy files without ids get their row numbers.
+    `matrix`. NumPy files without ids get their row numbers, from `first_row`.
     """
-    rows = 0
-    for path in (path for source in sources for path in _paths(source)):
+    rows = first_row
+    for path in (path for source in sources for path in paths_of(source)):
         readers = {
             "parquet": _parquet(path),
             "arrow": _arrow(path),
@@ -90,7 +94,7 @@ def required_column(batch: pa.RecordBatch, name: str, flag: str) -> pa.Array:
     )
 
 
-def _paths(source: str) -> list[Path]:
+def paths_of(source: str) -> list[Path]:
     given = Path(source)
     if given.is_dir():
         inside = [p for p in sorted(given.rglob("*")) if not p.name.startswith(("_", "."))]

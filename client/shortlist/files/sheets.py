@@ -134,19 +134,28 @@ def _csv_rows(path: Path, key: str) -> Iterator[list[str]]:
 
 
 def _workbook_rows(path: Path, key: str) -> Iterator[list[str]]:
-    """From the header on, in the first sheet that has one."""
+    """From the header on, in the first sheet that has one and in later ones with the same."""
     import openpyxl
 
+    first: list[str] = []
     with path.open("rb") as file:
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True):
             sheet.reset_dimensions()
             rows = ([_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
             for header in itertools.islice(rows, _TITLE_LINES):
                 if spelling(key) in map(spelling, header):
-                    yield header
-                    yield from rows
-                    return
-    raise _no_header(path, key)
+                    if not first:
+                        first = header
+                        yield header
+                    if _names(header) == _names(first):  # a batch shared out among people
+                        yield from rows
+                    break
+    if not first:
+        raise _no_header(path, key)
+
+
+def _names(header: list[str]) -> str:
+    return "\t".join(map(spelling, header)).rstrip()
 
 
 def _text(cell: Any) -> str:

@@ -23,6 +23,7 @@ from shortlist.torch.calling import (
     pooled,
 )
 
+_SUM_TOLERANCE = 0.005  # rows of bfloat16 are off by up to 0.004
 _NOT_INPUTS = ("id", "label", "labels")
 
 
@@ -95,8 +96,9 @@ def push_outputs(
     evaluation mode and gets its modes back. Under `torch.distributed` each rank pushes its part
     and waits up to `timeout` seconds for the others, unless `distributed` is False.
 
-    A lone output is a logit for the second of two classes, if `classes` or the pool's labels say
-    that there are two. For a regression head, pass `logits=False`.
+    Rows that sum to 1 are taken for probabilities. A lone output is a logit for the second of two
+    classes, if `classes` or the pool's labels say that there are two. For a regression head, pass
+    `logits=False`.
     """
     module, plain = _unwrapped(module)
     device = next(itertools.chain(module.parameters(), module.buffers()), torch.empty(0)).device
@@ -122,6 +124,7 @@ def push_outputs(
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         multilabel = pool.task == "multilabel"
         checked = not logits or multilabel or classes is not None
+        ends_in_softmax = None
         advance = stack.enter_context(progress("push", _rows_of(loader)))
         layer = embeddings if isinstance(embeddings, nn.Module) else None
         for batch in loader:
@@ -134,6 +137,8 @@ def push_outputs(
                 if not checked and (step.logits.ndim == 1 or step.logits.shape[-1] == 1):
                     _require_two_classes(pool)
                 checked = True
+                if logits and not multilabel and ends_in_softmax is not False:
+                    step, ends_in_softmax = _without_softmax(step, ends_in_softmax)
                 if logits:
                     step = replace(step, logits=as_classes(step.logits, multilabel))
                 writer.write(
@@ -160,6 +165,20 @@ def _unwrapped(module: nn.Module) -> tuple[nn.Module, nn.Module]:
             own = compiled
         else:
             return module, own
+
+
+def _without_softmax(step: Step, expected: bool | None) -> tuple[Step, bool]:
+    """Some modules end in a softmax, and a second one would flatten their probabilities."""
+    outputs = step.logits.float()
+    found = (
+        outputs.ndim > 1
+        and outputs.shape[-1] > 1
+        and bool((outputs >= 0).all() and ((outputs.sum(-1) - 1).abs() < _SUM_TOLERANCE).all())
+    )
+    if expected and not found:
+        raise InvalidInput("the module's first outputs were probabilities, but later ones are not.")
+    tiny = torch.finfo(outputs.dtype).tiny
+    return replace(step, logits=outputs.clamp(min=tiny).log()) if found else step, found
 
 
 def _require_two_classes(pool: Pool) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from shortlist.errors import InvalidInput
+from shortlist.errors import InvalidInput, NotFound
 from shortlist.wire import limits
 from shortlist_index.arrays import spread
 from shortlist_index.balance import balanced
@@ -23,8 +23,9 @@ from shortlist_server.pools.filters import Scope
 from shortlist_server.pools.pool import Pool
 from shortlist_server.pools.snapshots import facts_of, take_snapshot
 from shortlist_server.store.marks import State
+from shortlist_server.strategies.base import choices
 from shortlist_server.strategies.needs import EMBEDDINGS
-from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_server.strategies.snapshot import PROXY, Snapshot
 
 _MAPPED_OF_EACH_STATE = 3000
 
@@ -59,6 +60,9 @@ def view(
     contents = pool.contents()
     rows = scope.narrow(contents, contents.rows_in(State.AVAILABLE, State.PENDING, State.LABELED))
     names = [model] if model else []
+    if model not in ("", PROXY, *contents.models):  # with `against`, either pool may lack it
+        remedy = choices(model, contents.models)
+        raise NotFound(f"the pool {pool.record.name!r} has no model {model!r}. {remedy}")
     snapshot = take_snapshot(pool, contents, engine, stop, rows, names, "pool first")
     snapshot.compute = replace(snapshot.compute, report=report)
     snapshot.require(f"the pool {pool.record.name!r}", [EMBEDDINGS])
@@ -76,6 +80,8 @@ def duplicates(own: View, other: View | None, min_similarity: float) -> Result:
         _check_same_source(own.snapshot.embedding_source, other.snapshot.embedding_source)
         if unscored := other.snapshot.unscored:
             own.snapshot.note(f"{unscored:,} samples of the other pool lack embeddings")
+        if excluded := len(other.contents.rows_in(State.EXCLUDED)):
+            own.snapshot.note(f"{excluded:,} excluded samples of the other pool were not compared")
     side, against = _side(own), _side(other) if other else None
     if against and against.space.width != side.space.width:
         raise InvalidInput(

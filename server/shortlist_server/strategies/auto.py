@@ -18,6 +18,15 @@ _STALE_SHARE = 1 / 3
 @strategy("auto")
 def auto(snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions) -> Ranked:
     """Covers the samples that the model is unsure of, or the whole pool while there is no model."""
+    picks = _choose(snapshot, size, rng, options)
+    if snapshot.unscored:
+        snapshot.note(
+            f"auto could not pick {snapshot.unscored:,} samples for lack of outputs or embeddings"
+        )
+    return picks
+
+
+def _choose(snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions) -> Ranked:
     if not snapshot.has_embeddings:
         chosen: Strategy[Any] = margin if snapshot.has_probabilities else random
         snapshot.note(f"auto chose {chosen.name}, since there are no embeddings")
@@ -75,7 +84,7 @@ def _why_outdated(snapshot: Snapshot, model: Model) -> str | None:
     if not labeled:
         return None
     if not model.probabilities:
-        return "no model has probabilities"
+        return f"model {model.name!r} has no probabilities"
     if len(model.classes) < 2 and not snapshot.multilabel:
         return f"model {model.name!r} knows one class"
     if (unseen := model.labels_since()) > _STALE_SHARE * labeled:
