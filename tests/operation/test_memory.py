@@ -9,9 +9,9 @@ import pytest
 
 import shortlist
 from support import data
-from support.servers import Served, eventually
+from support.servers import CUDA_BUILD, Served, eventually
 
-LIMIT = 700e6
+LIMIT = 700e6 + 250e6 * CUDA_BUILD
 
 
 @pytest.fixture(scope="module")

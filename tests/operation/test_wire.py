@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import shortlist
 from shortlist.v1 import shortlist_pb2 as pb
 from support import data
-from support.servers import Served, channel_to, status_of
+from support.servers import CUDA_BUILD, Served, channel_to, status_of
 
 METHODS = pb.DESCRIPTOR.services_by_name["Shortlist"].methods
 FUZZED = [method for method in METHODS if method.name not in ("DeletePool", "Backup", "Check")]
@@ -57,7 +57,9 @@ def capped(tmp_path_factory):
     """It is told its limit, as a container would, and the kernel holds it to that."""
     folder, cap = tmp_path_factory.mktemp("capped") / "data", 3 << 30
     with (
-        Served(folder, "--memory", cap, prefix=["prlimit", f"--data={cap}"]) as server,
+        Served(
+            folder, "--memory", cap, prefix=["prlimit", f"--data={cap << CUDA_BUILD}"]
+        ) as server,
         shortlist.connect(server.address, retry_for=0) as service,
         channel_to(server.address) as channel,
     ):

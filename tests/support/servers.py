@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import grpc
 import psutil
+import torch
 from prometheus_client.parser import text_string_to_metric_families
 
 import shortlist
@@ -29,6 +30,8 @@ from shortlist_server.rpc.server import Server
 DEVICE = choose_device(os.environ.get("SHORTLIST_DEVICE", "cpu"))
 if DEVICE != CPU:
     prepare_gpu(DEVICE, 1 << 30)
+CUDA_BUILD = torch.version.cuda is not None
+"""Such a torch takes about 200 MB more as it loads, and reserves far more."""
 SHORTLIST = [sys.executable, "-m", "shortlist"]
 
 

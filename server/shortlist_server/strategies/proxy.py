@@ -21,6 +21,7 @@ from shortlist_server.strategies.snapshot import EXACT_ROWS, PROXY, Model, Snaps
 
 _FRAME_ROWS = 2000
 _FEW_CLASSES = 1000
+_FLOATS_PER_FEATURE = 6
 _FLOATS_PER_WEIGHT = 32
 """L-BFGS keeps two copies of the weights for each of ten steps, and a few more."""
 
@@ -57,6 +58,8 @@ def fit_proxy(snapshot: Snapshot, last: Weights | None) -> tuple[Model, Weights 
     if not classes:
         return Model(PROXY), None
 
+    floats = _FLOATS_PER_WEIGHT * len(classes) + _FLOATS_PER_FEATURE * len(rows)
+    compute.check(4 * floats * (space.width + 1))
     points, others = compute.take(space, rows), snapshot.candidates[space.has(snapshot.candidates)]
     frame = Points.join([points, compute.take(space, spread(others, _FRAME_ROWS))])
     origin, scale = frame.vectors.median(0).values, typical_radius(frame)
@@ -70,7 +73,6 @@ def fit_proxy(snapshot: Snapshot, last: Weights | None) -> tuple[Model, Weights 
     place = {name: number for number, name in enumerate(classes)}
     pairs = [(row, place[name]) for row, names in enumerate(sets) for name in names]
     targets = np.array(pairs, np.int64)
-    compute.check(4 * _FLOATS_PER_WEIGHT * len(classes) * (space.width + 1))
     start = np.zeros((len(classes), space.width + 1), np.float32)
     if last and last.values.shape[1] == start.shape[1]:
         for name, values in zip(last.classes, last.values, strict=True):
