@@ -10,7 +10,7 @@ ON_RAY := $(addprefix tests/,strategies/test_conformance.py service/test_search.
 # Without these variables, the peers get the values that the server chooses for itself.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: demo test lint test-system test-soak test-gpu test-ray bench bench-ray bench-curation bench-labels proto
+.PHONY: demo test lint docs test-system test-soak test-gpu test-ray bench bench-ray bench-curation bench-labels proto
 
 demo: $(VENV)/installed
 	$(BIN)/shortlist demo
@@ -24,6 +24,10 @@ lint: $(VENV)/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python proto/stamp.py check
+
+docs: $(VENV)/installed-test
+	$(BIN)/pdoc --docformat google --output-directory build/api shortlist shortlist.torch shortlist.study
+	@echo "The API reference is in build/api/index.html"
 
 # Needs git, cc, unshare, grpcurl, kustomize, docker-compose and chromium on PATH.
 test-system: $(VENV)/installed-test

@@ -17,7 +17,6 @@ from shortlist.inputs import (
     as_text,
     user_call,
 )
-from shortlist.progress import progress, stopwatch
 from shortlist.transport.connection import Connection
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.arrays import write_array
@@ -75,11 +74,10 @@ class Analysis:
         )
         write_where(request.where, where)
         write_among(request.among, among)
-        with stopwatch("search"):
-            if ids is None:
-                return self._search_vectors(request, np.atleast_2d(as_array(vectors, "vectors")))
-            write_column(request.ids, as_ids(ids))
-            return read_table(self._connection.call("Search", request))
+        if ids is None:
+            return self._search_vectors(request, np.atleast_2d(as_array(vectors, "vectors")))
+        write_column(request.ids, as_ids(ids))
+        return read_table(self._connection.call_job("Search", request))
 
     @user_call
     def pseudo_labels(
@@ -173,34 +171,19 @@ class Analysis:
             request.view.seed = as_integer(seed, "seed")
         write_where(request.view.where, where)
         write_among(request.view.among, among)
-        with progress(method.lower(), 100, "%") as advance:
-            shown = 0
-
-            def is_result(page: pb.Table) -> bool:
-                nonlocal shown
-                step = max(0, int(100 * page.progress) - shown)
-                shown += step
-                advance(step)
-                return not page.HasField("progress")
-
-            return read_table(
-                self._connection.call(
-                    method, request, as_seconds(timeout, "timeout"), keep=is_result
-                )
-            )
+        return read_table(self._connection.call_job(method, request, as_seconds(timeout, "timeout")))
 
     def _ask(self, method: str, request: Any, where: Where | None, among: Any) -> pa.Table:
         write_where(request.where, where)
         write_among(request.among, among)
-        with stopwatch(method.lower()):
-            return read_table(self._connection.call(method, request))
+        return read_table(self._connection.call_job(method, request))
 
     def _search_vectors(self, request: pb.SearchRequest, queries: Any) -> pa.Table:
         step, tables = max(1, _QUERY_BYTES // max(1, 4 * queries[:1].size)), []
         for start in range(0, max(1, len(queries)), step):
             request.ClearField("vectors")
             write_array(request.vectors, np.asarray(queries[start : start + step], "<f4"))
-            table = read_table(self._connection.call("Search", request))
+            table = read_table(self._connection.call_job("Search", request))
             tables.append(table.set_column(0, "query", [table["query"].to_numpy() + start]))
         return pa.concat_tables(tables)
 

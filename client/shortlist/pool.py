@@ -20,7 +20,6 @@ from shortlist.inputs import (
     as_text,
     user_call,
 )
-from shortlist.progress import stopwatch
 from shortlist.results import Batch, Status, read_batch, read_status
 from shortlist.stream import Stream
 from shortlist.transport.connection import Connection
@@ -160,9 +159,8 @@ class Pool(Analysis):
             if not isinstance(plain, str | int | float | None):
                 raise InvalidInput(f"{option} is {value!r:.60}; expected a number or a string.")
             request.options[option] = plain
-        with stopwatch("select"):
-            pages = self._connection.call("Select", request, as_seconds(timeout, "timeout"))
-        return read_batch(pages)
+        seconds = as_seconds(timeout, "timeout")
+        return read_batch(self._connection.call_job("Select", request, seconds))
 
     @user_call
     def label(

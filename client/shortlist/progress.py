@@ -1,7 +1,6 @@
 """Progress on standard error, when that is a terminal and the work takes a while."""
 
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -26,31 +25,7 @@ def progress(what: str, total: int | None, unit: str = "rows") -> Iterator[Calla
         unit=f" {unit}",
         unit_scale=unit == "rows",
         leave=False,
+        miniters=0,  # so that the time moves on even while the count does not
         delay=_DELAY_SECONDS,
     ) as bar:
         yield bar.update
-
-
-@contextmanager
-def stopwatch(what: str) -> Iterator[None]:
-    """Shows the time that has passed, for work whose length is unknown."""
-    if not _on_terminal():
-        yield
-        return
-    from tqdm import tqdm
-
-    done = threading.Event()
-
-    def tick() -> None:
-        if not done.wait(_DELAY_SECONDS):
-            with tqdm(desc=what, bar_format="{desc}: {elapsed}", leave=False) as bar:
-                while not done.wait(_DELAY_SECONDS):
-                    bar.refresh()
-
-    ticker = threading.Thread(target=tick, daemon=True)
-    ticker.start()
-    try:
-        yield
-    finally:
-        done.set()
-        ticker.join()

@@ -6,7 +6,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 import shortlist
-from shortlist import analysis
+from shortlist.transport import connection
 from shortlist_index import duplicates
 from support import data, reference
 from support.data import column
@@ -118,7 +118,7 @@ def test_few_or_equal_rows(pool, rows):
 
 def test_a_job_reports_progress_and_stops_when_cancelled(new_sharded_pool, monkeypatch):
     blocks, possible, steps = [], duplicates._possible, []
-    monkeypatch.setattr(analysis, "progress", lambda *_: nullcontext(steps.append))
+    monkeypatch.setattr(connection, "progress", lambda *_: nullcontext(steps.append))
     monkeypatch.setattr(duplicates, "EXACT_PRODUCT", 0)
 
     def slow(*arguments):

@@ -12,8 +12,9 @@ import grpc
 from google.protobuf.message import Message
 
 from shortlist.errors import InvalidInput, ShortlistError, Timeout, Unavailable
+from shortlist.progress import progress
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist.wire import failures, limits, versions
+from shortlist.wire import failures, headers, limits, versions
 
 Result = TypeVar("Result")
 
@@ -79,7 +80,8 @@ class Connection:
     ) -> None:
         self._credentials = credentials
         self._endpoint = endpoint
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._metadata: tuple[tuple[str, str], ...] = (("authorization", f"Bearer {token}"),) if token else ()
+        self._metadata += ((headers.PROGRESS, "1"),)
         self._retry_for = retry_for
         self._lock = threading.Lock()
         self._channel: grpc.Channel | None = None
@@ -98,6 +100,20 @@ class Connection:
         """The reply, or the list of pages if the method streams. `keep` sees each as it comes."""
         self._require_known(method, request)
         return self._call(method, _serialize(method, request), timeout, retry_for, keep)
+
+    def call_job(self, method: str, request: Message, timeout: float | None = None) -> list[Any]:
+        """The pages of a job's result. Its progress is shown meanwhile, on a terminal."""
+        with progress(_call_name(method), 100, "%") as advance:
+            shown = 0
+
+            def is_result(page: Any) -> bool:
+                nonlocal shown
+                step = max(0, int(100 * page.progress) - shown)
+                shown += step
+                advance(step)
+                return not page.HasField("progress")
+
+            return list(self.call(method, request, timeout, keep=is_result))
 
     def call_each(self, method: str, requests: Iterable[Message]) -> None:
         """Sends requests whose order does not matter, a few at a time."""

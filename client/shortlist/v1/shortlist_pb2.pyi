@@ -97,12 +97,14 @@ class Batch(_message.Message):
     def __init__(self, name: _Optional[str] = ..., strategy: _Optional[str] = ..., models: _Optional[_Iterable[str]] = ..., seed: _Optional[int] = ..., unscored: _Optional[int] = ..., shortfall: _Optional[str] = ..., budget_left: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ..., embedding_source: _Optional[str] = ...) -> None: ...
 
 class BatchPage(_message.Message):
-    __slots__ = ["batch", "picks"]
+    __slots__ = ["batch", "picks", "progress"]
     BATCH_FIELD_NUMBER: _ClassVar[int]
     PICKS_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
     batch: Batch
     picks: Table
-    def __init__(self, batch: _Optional[_Union[Batch, _Mapping]] = ..., picks: _Optional[_Union[Table, _Mapping]] = ...) -> None: ...
+    progress: float
+    def __init__(self, batch: _Optional[_Union[Batch, _Mapping]] = ..., picks: _Optional[_Union[Table, _Mapping]] = ..., progress: _Optional[float] = ...) -> None: ...
 
 class CheckRequest(_message.Message):
     __slots__ = []

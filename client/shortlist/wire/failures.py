@@ -5,8 +5,8 @@ from typing import NoReturn
 import grpc
 
 from shortlist import errors
+from shortlist.wire import headers
 
-REQUEST_ID_KEY = "x-request-id"
 _ERROR_KEY = "shortlist-error"
 # gRPC replaces the whole status when its text nears 8 kB, after percent-encoding has tripled it.
 _MESSAGE_BYTES = 2000
@@ -33,7 +33,7 @@ def code_of(error: errors.ShortlistError) -> grpc.StatusCode:
 
 
 def abort(context: grpc.ServicerContext, error: errors.ShortlistError, request: str) -> NoReturn:
-    context.set_trailing_metadata(((_ERROR_KEY, type(error).__name__), (REQUEST_ID_KEY, request)))
+    context.set_trailing_metadata(((_ERROR_KEY, type(error).__name__), (headers.REQUEST_ID, request)))
     context.abort(code_of(error), str(error).encode()[:_MESSAGE_BYTES].decode(errors="ignore"))
 
 

@@ -19,7 +19,7 @@ from google.protobuf.message import DecodeError
 
 from shortlist.errors import InvalidInput, LimitExceeded, ServerError, ShortlistError, Timeout
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist.wire import failures
+from shortlist.wire import failures, headers
 from shortlist_index.shards import Stopped
 from shortlist_server.rpc import decode
 from shortlist_server.rpc.access import Caller
@@ -81,7 +81,7 @@ class Calls:
         self, method: str, caller: Caller | None, context: grpc.ServicerContext
     ) -> Iterator[dict[str, Any]]:
         """Turns errors into statuses. Yields the facts of the call's log line, to add to."""
-        given = str(dict(context.invocation_metadata()).get(failures.REQUEST_ID_KEY, ""))
+        given = str(dict(context.invocation_metadata()).get(headers.REQUEST_ID, ""))
         request = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
         facts: dict[str, Any] = {"request": request, "method": method, "status": "CANCELLED"}
         facts["caller"] = caller and caller.name
