@@ -45,7 +45,7 @@ class Session:
     def push(self, strategy: str = "") -> None:
         """As a new model, so that nothing about it is cached."""
         if strategy in self.committees:
-            arrays = {"probabilities": self.w.committee, "members": MEMBERS}
+            arrays = {"probabilities": self.w.committee, "members": MEMBERS, "classes": range(10)}
         else:
             scores = {"sure": self.w.p.max(1)} if strategy in self._scored else None
             arrays = {"probabilities": self.w.p, "scores": scores}
