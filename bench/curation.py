@@ -14,7 +14,7 @@ from scipy.stats import entropy
 
 import shortlist
 from measure import header, row, server_pid, timed
-from shortlist_server.process.tuning import tune_process
+from shortlist_server.config.tuning import tune_process
 
 THRESHOLD, CHECKED = 0.95, 10_000
 

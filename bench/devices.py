@@ -15,9 +15,9 @@ def run(w: Workload, device: str) -> None:
     print(torch.cuda.get_device_name(), "with torch", torch.__version__)
     header("On the GPU", "First call", "Next round")
     picked = {}
-    with session(w, SHORTLIST_DEVICE=device) as own:
-        for name in dict.fromkeys([*COMPARED, *own.strategies]):
-            first, later = own.rounds(name, 2)
+    with session(w, SHORTLIST_DEVICE=device) as served:
+        for name in dict.fromkeys([*COMPARED, *served.strategies]):
+            first, later = served.rounds(name, 2)
             assert not any("ran on the CPU" in note for note in first.result.notes)
             picked[name] = first.result.ids
             row(f"`{name}`", first.seconds, later.seconds)
@@ -27,10 +27,10 @@ def run(w: Workload, device: str) -> None:
             ("curate", len(w.x) // 10),
             ("duplicates", 0.95),
         ):
-            row(f"`{name}`", own.timed(getattr(own.pool, name), argument).seconds, None)
+            row(f"`{name}`", served.timed(getattr(served.pool, name), argument).seconds, None)
 
     header("On its CPU", "First call", "Picks in common")
-    with session(w) as own:
+    with session(w) as served:
         for name in COMPARED:
-            (first,) = own.rounds(name, 1)
+            (first,) = served.rounds(name, 1)
             row(f"`{name}`", first.seconds, np.isin(first.result.ids, picked[name]).sum())

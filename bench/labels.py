@@ -73,7 +73,7 @@ def dataset(corpora: Path, name: str) -> list[np.ndarray]:
         return [x / 16, y, x_test / 16, y_test]
     if name == "long-tailed":  # each class of fashion has 60% of the samples of the last
         x, y, x_test, y_test = dataset(corpora, "fashion")
-        kept, tested = (rng.random(len(own)) < 0.6**own for own in (y, y_test))
+        kept, tested = (rng.random(len(labels)) < 0.6**labels for labels in (y, y_test))
         return [x[kept], y[kept], x_test[tested], y_test[tested]]
     if name == "two classes":  # whether a definition is of a person: 9% are
         x, y, x_test, y_test = dataset(corpora, "wordnet")
@@ -96,7 +96,7 @@ def study(corpora: Path, out: Path, name: str) -> pa.Table:
     peers = {
         f"scikit-activeml {peer}": Peer(peer) for peer, where in PEERS.items() if name in where
     }
-    strategies, size = {own: own for own in ours} | peers, (SIZES | HELD_OUT)[name]
+    strategies, size = dict(zip(ours, ours, strict=True)) | peers, (SIZES | HELD_OUT)[name]
     seeds = {"repeats": 10, "random_repeats": 20}
     return run_study(x, y, out / name, test=test, strategies=strategies, size=size, **seeds).results
 

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from shortlist_server.process.tuning import tune_process
+from shortlist_server.config.tuning import tune_process
 from workload import Workload
 
 LIMIT_GB = 16

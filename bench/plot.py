@@ -14,14 +14,16 @@ def draw(found: dict[int, dict[str, Line]], path: Path) -> None:
     figure = Figure(figsize=(10, 6), layout="constrained")
     for axes, size in zip(figure.subplots(1, 2, sharex=True, sharey=True), sizes, strict=True):
         lines = [found[size][name] for name in names]
-        axes.hlines(names, [own.first for own in lines], [own.peer.seconds for own in lines], "0.8")
-        axes.plot([own.first for own in lines], names, "o", color="#2a6fbb", label="shortlist")
+        axes.hlines(
+            names, [line.first for line in lines], [line.peer.seconds for line in lines], "0.8"
+        )
+        axes.plot([line.first for line in lines], names, "o", color="#2a6fbb", label="shortlist")
         for cut_off, marker, label in (
             ("", "o", "the fastest other library"),
             ("time", ">", "stopped at that time"),
             ("memory", "x", "ran out of memory"),
         ):
-            peers = {n: own.peer for n, own in zip(names, lines, strict=True)}
+            peers = {n: line.peer for n, line in zip(names, lines, strict=True)}
             shown = {n: peer.seconds for n, peer in peers.items() if peer.cut_off == cut_off}
             axes.plot(list(shown.values()), list(shown), marker, color="#e07b00", label=label)
         axes.set(xscale="log", xlabel="seconds for the first call", title=f"{size:,} samples")

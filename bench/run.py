@@ -7,7 +7,8 @@ from importlib import import_module
 from pathlib import Path
 
 import workload
-from shortlist_server.process.tuning import tune_process
+from shortlist_index.cpu import processor_flags
+from shortlist_server.config.tuning import tune_process
 
 PARTS = ("table", "peers", "targets", "search", "shapes", "scale")
 
@@ -25,7 +26,9 @@ def main() -> None:
 
     tune_process(None, "auto")  # baselines get the server's settings, before FAISS loads
     cpu = Path("/proc/cpuinfo").read_text()
-    flags = [flag for flag in ("avx512_bf16", "amx_bf16", "avx512_vnni") if flag in cpu]
+    flags = [
+        flag for flag in ("avx512_bf16", "amx_bf16", "avx512_vnni") if flag in processor_flags()
+    ]
     name = cpu.partition("model name")[2].partition("\n")[0].strip("\t :")
     print(f"{name}, {os.cpu_count()} cores, {flags}, Python {platform.python_version()}")
     print("OPENBLAS_CORETYPE:", os.environ.get("OPENBLAS_CORETYPE", "unset"))
@@ -41,7 +44,7 @@ def main() -> None:
     if "peers" in parts:
         import_module("plot").draw(found, given.plot)
     arguments = {"targets": (w, found.get(len(w.x), {})), "search": (w,), "scale": (w,)}
-    for part in (own for own in PARTS[2:] if own in parts):
+    for part in (name for name in PARTS[2:] if name in parts):
         import_module(part).run(*arguments.get(part) or [w.cut(given.shape_rows)])
 
 

@@ -17,9 +17,9 @@ def _measure(service: shortlist.Service, w: Workload) -> None:
         topic = w.p.argmax(1)
 
         def write(rows, pool=pool, space=space, vectors=vectors, topic=topic):
-            own = vectors[rows] if space == "embeddings" else None
-            pool.add(rows, own, {"tenth": rows % 10, "topic": topic[rows]})
-            if own is None:
+            embeddings = vectors[rows] if space == "embeddings" else None
+            pool.add(rows, embeddings, {"tenth": rows % 10, "topic": topic[rows]})
+            if embeddings is None:
                 pool.push(rows, "model", gradient_embeddings=vectors[rows], if_exists="append")
 
         early = ids[:-50_000]
@@ -46,5 +46,5 @@ def _measure(service: shortlist.Service, w: Workload) -> None:
 
 
 def run(w: Workload) -> None:
-    with session(w, filled=False) as own:
-        _measure(own.service, w)
+    with session(w, filled=False) as served:
+        _measure(served.service, w)

@@ -34,7 +34,7 @@ class Session:
     def add(self) -> None:
         w = self.w
         for rows in (
-            slice(own[0], own[-1] + 1) for own in np.array_split(np.arange(len(w.x)), w.writes)
+            slice(rows[0], rows[-1] + 1) for rows in np.array_split(np.arange(len(w.x)), w.writes)
         ):
             self.pool.add(
                 self.ids[rows],
@@ -83,8 +83,8 @@ def session(w: Workload, filled: bool = True, **variables: str) -> Iterator[Sess
         tempfile.TemporaryDirectory() as folder,
         shortlist.open(Path(folder) / "data") as service,
     ):
-        own = Session(service, Path(folder), w, server_pid())
+        served = Session(service, Path(folder), w, server_pid())
         if filled:
-            own.add()
-            own.label()
-        yield own
+            served.add()
+            served.label()
+        yield served

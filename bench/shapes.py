@@ -74,9 +74,9 @@ def _cost(name: str, w: Workload, standard: Workload) -> float:
 
 
 def _first_calls(w: Workload, only: list[str]) -> dict[str, tuple[float, float]]:
-    with session(w) as own:
-        names = [name for name in only or own.strategies if name != "cal" or len(w.labeled)]
-        runs = {name: own.rounds(name, 1)[0] for name in names}
+    with session(w) as served:
+        names = [name for name in only or served.strategies if name != "cal" or len(w.labeled)]
+        runs = {name: served.rounds(name, 1)[0] for name in names}
     return {name: (run.seconds, run.peak_gb) for name, run in runs.items()}
 
 

@@ -41,21 +41,23 @@ def settle(server: Served) -> None:
 
 
 def times(cluster, w: Workload) -> None:
-    with session(w, filled=False) as own:
-        single = {"add": own.timed(own.add).seconds}
-        own.label()
-        single |= {name: own.rounds(name, 1)[0].seconds for name in TIMED}
+    with session(w, filled=False) as served:
+        single = {"add": served.timed(served.add).seconds}
+        served.label()
+        single |= {name: served.rounds(name, 1)[0].seconds for name in TIMED}
     header("Job", "One process", "Two shards on Ray", "Allowed")
-    with on_ray(cluster, w, 2) as (own, server):
+    with on_ray(cluster, w, 2) as (served, server):
         row(
             "`add`, until the shards have it",
             single["add"],
-            own.timed(lambda: (own.add(), settle(server))).seconds,
+            served.timed(lambda: (served.add(), settle(server))).seconds,
             "",
         )
-        own.label()
+        served.label()
         for name in TIMED:  # straight after the push, so that sending the model counts
-            row(f"`{name}`", single[name], own.rounds(name, 1)[0].seconds, 1.5 * single[name] + 1)
+            row(
+                f"`{name}`", single[name], served.rounds(name, 1)[0].seconds, 1.5 * single[name] + 1
+            )
 
 
 def traffic(cluster, w: Workload, shards: int) -> dict[str, np.ndarray]:
@@ -67,18 +69,18 @@ def traffic(cluster, w: Workload, shards: int) -> dict[str, np.ndarray]:
         return np.array([sent / 1e6, counted["shortlist_shard_calls_total",] / shards])
 
     found = {}
-    with on_ray(cluster, w, shards) as (own, server):
-        own.add()
-        own.label()
+    with on_ray(cluster, w, shards) as (served, server):
+        served.add()
+        served.label()
         for group in (
-            [s for s in own.strategies if s not in own.committees],
-            [s for s in own.strategies if s in own.committees],
+            [s for s in served.strategies if s not in served.committees],
+            [s for s in served.strategies if s in served.committees],
         ):
-            own.push(group[0] if group[0] in own.committees else "score")
+            served.push(group[0] if group[0] in served.committees else "score")
             settle(server)
             for name in group:
                 before = totals()
-                own.pool.select(w.batch, name, seed=0, dry_run=True)
+                served.pool.select(w.batch, name, seed=0, dry_run=True)
                 found[name] = totals() - before
     return found
 

@@ -30,60 +30,74 @@ class Line:
         return Line(first.seconds, later and later.seconds, command and command.seconds, peak)
 
 
-def _write(own: Session, name: str, **columns: np.ndarray) -> str:
+def _write(served: Session, name: str, **columns: np.ndarray) -> str:
     arrays = {
         column: pa.FixedSizeListArray.from_arrays(v.ravel(), v.shape[1]) if v.ndim > 1 else v
         for column, v in columns.items()
     }
-    pq.write_table(pa.table(arrays), own.folder / name, compression=None, use_dictionary=False)
+    pq.write_table(pa.table(arrays), served.folder / name, compression=None, use_dictionary=False)
     return name
 
 
-def _ingest(own: Session) -> Iterator[tuple[str, Line]]:
-    w, other = own.w, own.service.create_pool("other")
-    file = _write(own, "all.parquet", id=w.ids, embedding=w.x)
-    runs = own.timed(own.add), own.timed(other.add, w.ids, w.x), own.command("add", "third", file)
+def _ingest(served: Session) -> Iterator[tuple[str, Line]]:
+    w, other = served.w, served.service.create_pool("other")
+    file = _write(served, "all.parquet", id=w.ids, embedding=w.x)
+    runs = (
+        served.timed(served.add),
+        served.timed(other.add, w.ids, w.x),
+        served.command("add", "third", file),
+    )
     yield "add", Line.of(*runs)
     for name in ("other", "third"):
-        own.service.delete_pool(name)
-    file = _write(own, "all.parquet", id=w.ids, probabilities=w.p)
-    runs = own.timed(own.push), own.timed(own.push)
+        served.service.delete_pool(name)
+    file = _write(served, "all.parquet", id=w.ids, probabilities=w.p)
+    runs = served.timed(served.push), served.timed(served.push)
     yield (
         "push",
         Line.of(
-            *runs, own.command("push", "bench", file, "--model", "model", "--if-exists", "replace")
+            *runs,
+            served.command("push", "bench", file, "--model", "model", "--if-exists", "replace"),
         ),
     )
-    own.label()
+    served.label()
 
 
-def _strategies(own: Session) -> Iterator[tuple[str, Line]]:
-    for name in own.strategies:
-        runs = own.rounds(name, 2)
+def _strategies(served: Session) -> Iterator[tuple[str, Line]]:
+    for name in served.strategies:
+        runs = served.rounds(name, 2)
         # The command line gets a third round.
         picked = np.concatenate([run.result.ids for run in runs])
-        own.learn(picked)
-        own.push(name)
-        flags = ["--size", own.w.batch, "--strategy", name, "--name", name, "--out", f"{name}.csv"]
-        yield name, Line.of(*runs, own.command("select", "bench", *flags))
-        own.pool.release(own.pool.batch(name).ids)
-        own.pool.unlabel(picked)
+        served.learn(picked)
+        served.push(name)
+        flags = [
+            "--size",
+            served.w.batch,
+            "--strategy",
+            name,
+            "--name",
+            name,
+            "--out",
+            f"{name}.csv",
+        ]
+        yield name, Line.of(*runs, served.command("select", "bench", *flags))
+        served.pool.release(served.pool.batch(name).ids)
+        served.pool.unlabel(picked)
 
 
-def _calls(own: Session) -> Iterator[tuple[str, Line]]:
-    w, pool, out = own.w, own.pool, ("--out", "out.parquet")
+def _calls(served: Session) -> Iterator[tuple[str, Line]]:
+    w, pool, out = served.w, served.pool, ("--out", "out.parquet")
     k, queries = min(1000, len(w.x) // 100), w.x[:: len(w.x) // 1000]
-    own.push("bald")
+    served.push("bald")
     yield (
         "forgetting",
-        Line.of(own.timed(pool.forgetting), None, own.command("forgetting", "bench", *out)),
+        Line.of(served.timed(pool.forgetting), None, served.command("forgetting", "bench", *out)),
     )
-    own.push()
+    served.push()
     for name, call, flags in (
         (
             "search",
             partial(pool.search, queries),
-            ["--vectors", _write(own, "q.parquet", embedding=queries), *out],
+            ["--vectors", _write(served, "q.parquet", embedding=queries), *out],
         ),
         ("pseudo_labels", pool.pseudo_labels, out),
         ("duplicates", partial(pool.duplicates, 0.95), out),
@@ -92,35 +106,37 @@ def _calls(own: Session) -> Iterator[tuple[str, Line]]:
         *((name, getattr(pool, name), out) for name in ("samples", "labels", "batches", "models")),
         ("status", pool.status, []),
     ):
-        first = own.timed(call)
-        later = own.timed(call) if first.seconds < 2 or name == "search" else None
-        yield name, Line.of(first, later, own.command(name, "bench", *flags))
+        first = served.timed(call)
+        later = served.timed(call) if first.seconds < 2 or name == "search" else None
+        yield name, Line.of(first, later, served.command(name, "bench", *flags))
     yield (
         "map, report",
-        Line.of(own.timed(pool.map), own.timed(pool.map), own.command("report", "bench")),
+        Line.of(served.timed(pool.map), served.timed(pool.map), served.command("report", "bench")),
     )
 
     stream = pool.stream("live", 0.05)
     yield (
         "offer",
-        Line.of(*(own.timed(stream.offer, [len(w.x) + n], w.p[n : n + 1]) for n in (0, 1))),
+        Line.of(*(served.timed(stream.offer, [len(w.x) + n], w.p[n : n + 1]) for n in (0, 1))),
     )
     groups = np.setdiff1d(w.ids, w.labeled)[: 3 * w.batch].reshape(3, -1)
-    file = _write(own, "some.parquet", id=groups[2], label=groups[2] % 2)
+    file = _write(served, "some.parquet", id=groups[2], label=groups[2] % 2)
     for name in ("label", "unlabel", "exclude", "release", "delete"):
         runs = [
-            own.timed(getattr(pool, name), ids, *[ids % 2] * (name == "label"))
+            served.timed(getattr(pool, name), ids, *[ids % 2] * (name == "label"))
             for ids in groups[:2]
         ]
-        yield name, Line.of(*runs, own.command(name, "bench", file))
-    yield "check", Line.of(own.timed(own.service.check), None, own.command("check"))
-    backup = own.timed(own.service.backup, own.folder / "copy")
-    yield "backup", Line.of(backup, None, own.command("backup", "second"))
+        yield name, Line.of(*runs, served.command(name, "bench", file))
+    yield "check", Line.of(served.timed(served.service.check), None, served.command("check"))
+    backup = served.timed(served.service.backup, served.folder / "copy")
+    yield "backup", Line.of(backup, None, served.command("backup", "second"))
 
 
 def measure(w: Workload, with_peers: bool) -> dict[str, Line]:
-    with session(w, filled=False) as own:
-        lines = {name: line for part in (_ingest, _strategies, _calls) for name, line in part(own)}
+    with session(w, filled=False) as served:
+        lines = {
+            name: line for part in (_ingest, _strategies, _calls) for name, line in part(served)
+        }
     if with_peers:
         with Peers(w) as peers:
             for name, line in lines.items():
@@ -135,7 +151,8 @@ def run(w: Workload, with_peers: bool) -> dict[int, dict[str, Line]]:
     for name in found[SIZES[0]]:
         lines = [found[size][name] for size in SIZES]
         cells = (
-            (own.first, own.next, own.command, f"{own.peak_gb:.2f}", own.peer) for own in lines
+            (line.first, line.next, line.command, f"{line.peak_gb:.2f}", line.peer)
+            for line in lines
         )
         row(f"`{name}`", *(cell for some in cells for cell in some))
     return found

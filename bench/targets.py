@@ -30,32 +30,40 @@ def _median(work: Callable[[], object], times: int) -> float:
 
 
 def _selection(w: Workload, table: dict[str, Line]) -> None:
-    with session(w, filled=False) as own:
+    with session(w, filled=False) as served:
         # The disk's speed swings widely, so each figure is the median of three, taken in turn.
         writes, uploads, adds = [], [], []
         for _ in range(3):
-            writes.append(baselines.write_and_fsync(w.x, own.folder))
-            uploads.append(baselines.bare_upload(w.x, own.folder))
-            adds.append(own.timed(own.service.create_pool("trial").add, w.ids, w.x).seconds)
-            own.service.delete_pool("trial")
+            writes.append(baselines.write_and_fsync(w.x, served.folder))
+            uploads.append(baselines.bare_upload(w.x, served.folder))
+            adds.append(served.timed(served.service.create_pool("trial").add, w.ids, w.x).seconds)
+            served.service.delete_pool("trial")
         floor, added = float(max(np.median(writes), np.median(uploads))), float(np.median(adds))
-        own.add()
+        served.add()
         _line("`add`", added, "write and fsync, or a bare upload if slower", floor, 0.8)
         _line(
-            "`push`", own.timed(own.push).seconds, "a tenth of `add`, plus 0.5", added / 10 + 0.5, 1
+            "`push`",
+            served.timed(served.push).seconds,
+            "a tenth of `add`, plus 0.5",
+            added / 10 + 0.5,
+            1,
         )
-        own.label()
+        served.label()
 
         for name, aim in (("badge", 150), ("k_center", 30)):
-            (ours,), plain = own.rounds(name, 1), timed(partial(getattr(baselines, name), w))
+            (ours,), plain = served.rounds(name, 1), timed(partial(getattr(baselines, name), w))
             same = np.isin(ours.result.ids, plain.result).sum()
             note = "" if name == "badge" else f"; {same:,} picks the same"
             _line(f"`{name}`", ours.seconds, "careful NumPy", plain.seconds, aim, note)
         for name in ("margin", "entropy", "egl"):
             _line(
-                f"`{name}`", own.rounds(name, 1)[0].seconds, "NumPy's k-center", plain.seconds, 300
+                f"`{name}`",
+                served.rounds(name, 1)[0].seconds,
+                "NumPy's k-center",
+                plain.seconds,
+                300,
             )
-        if others := {name: table[name].first for name in own.strategies if name in table}:
+        if others := {name: table[name].first for name in served.strategies if name in table}:
             name = max(others, key=others.__getitem__)
             _line(
                 f"The slowest strategy, `{name}`",
@@ -65,7 +73,7 @@ def _selection(w: Workload, table: dict[str, Line]) -> None:
                 3,
             )
 
-        (first, later), bare = own.rounds("cal", 2), timed(partial(baselines.bare_product, w))
+        (first, later), bare = served.rounds("cal", 2), timed(partial(baselines.bare_product, w))
         same = np.isin(first.result.ids, baselines.cal(w)).sum()
         _line(
             "`cal`",
@@ -77,7 +85,7 @@ def _selection(w: Workload, table: dict[str, Line]) -> None:
         )
         _line("`cal`, next round", later.seconds, "the bare product", bare.seconds, 6)
 
-        ours, plain = own.timed(own.pool.clusters, 1000), timed(partial(baselines.kmeans, w))
+        ours, plain = served.timed(served.pool.clusters, 1000), timed(partial(baselines.kmeans, w))
         inertias = (
             baselines.inertia(w, np.asarray(g)) for g in (ours.result["cluster"], plain.result)
         )
@@ -85,10 +93,10 @@ def _selection(w: Workload, table: dict[str, Line]) -> None:
         _line("`clusters(1000)`", ours.seconds, "`faiss.Kmeans`", plain.seconds, 2, note)
 
     # The server then has neither bfloat16 nor int8 products.
-    with session(w, ONEDNN_MAX_CPU_ISA="AVX512_CORE") as own:
+    with session(w, ONEDNN_MAX_CPU_ISA="AVX512_CORE") as served:
         _line(
             "`cal`, float32 only",
-            own.rounds("cal", 1)[0].seconds,
+            served.rounds("cal", 1)[0].seconds,
             "the bare product",
             bare.seconds,
             0.8,
@@ -98,10 +106,10 @@ def _selection(w: Workload, table: dict[str, Line]) -> None:
 def _search(w: Workload) -> None:
     queries, rest = w.x[:1000], w.x[1000:]
     truth = baselines.true_neighbours(rest, queries)
-    with session(w, filled=False) as own:
-        own.pool.add(np.arange(len(rest)), rest)
-        own.pool.search(queries)
-        ours = own.timed(own.pool.search, queries)
+    with session(w, filled=False) as served:
+        served.pool.add(np.arange(len(rest)), rest)
+        served.pool.search(queries)
+        ours = served.timed(served.pool.search, queries)
     recall = baselines.recall(truth, ours.result["id"].to_numpy())
     theirs = baselines.ivf_at_recall(rest, queries, truth, 0.95)
     _line(
@@ -120,13 +128,13 @@ def _small_calls(w: Workload) -> None:
             lambda: subprocess.run([sys.executable, *words], check=True, capture_output=True), 9
         )
 
-    with session(w.cut(1000)) as own, baselines.empty_calls(own.folder) as (call, fsync):
-        own.push()
-        floor, stream = _median(call, 300) + _median(fsync, 300), own.pool.stream("live", 0.05)
+    with session(w.cut(1000)) as served, baselines.empty_calls(served.folder) as (call, fsync):
+        served.push()
+        floor, stream = _median(call, 300) + _median(fsync, 300), served.pool.stream("live", 0.05)
         ids, name = iter(range(1000, 2000)), "an empty call plus one fsync"
         _line(
             "One pick of 1,000",
-            _median(lambda: own.pool.select(1, "margin"), 300),
+            _median(lambda: served.pool.select(1, "margin"), 300),
             name,
             floor,
             1 / 3,
@@ -136,7 +144,7 @@ def _small_calls(w: Workload) -> None:
 
         floor, name = started("-c", "import grpc, numpy, pyarrow"), "importing grpc, numpy, pyarrow"
         _line("`shortlist --help`", started("-m", "shortlist", "--help"), name, floor, 0.5)
-        address = f"unix:{(own.folder / 'data/address').read_text()}/rpc"
+        address = f"unix:{(served.folder / 'data/address').read_text()}/rpc"
         status = started("-m", "shortlist", "status", "bench", "--server", address)
         _line("`shortlist status`", status, name, floor, 0.5)
 

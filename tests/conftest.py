@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 import shortlist
-from shortlist_index.faiss_build import faiss_serves
+from shortlist_index.backend.faiss_loader import faiss_serves
 from support.ray_cluster import ray_cluster, served_on
 from support.servers import DEVICE, Served, service_in_process, sharded_service
 

@@ -6,10 +6,9 @@ import sys
 
 from shortlist.errors import ShortlistError
 from shortlist.wire import lifeline
+from shortlist_server.config import parse_settings, tune_process
 from shortlist_server.process.folder import hold
 from shortlist_server.process.monitoring import start_logging
-from shortlist_server.process.settings import parse_settings
-from shortlist_server.process.tuning import tune_process
 
 
 def main() -> int:

@@ -3,15 +3,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shortlist_index.arrays import largest
-from shortlist_index.centres import Centres, origin_of
-from shortlist_index.gauges import TorchGauge
-from shortlist_index.points import Points
-from shortlist_index.scan import scan
-from shortlist_index.spaces import HeldSpace
-from shortlist_index.whitening import Whitening
+from shortlist_index.backend.arrays import largest
+from shortlist_index.distance.estimators import ProductEstimator
+from shortlist_index.distance.exact_knn import ExactKnn, origin_of
+from shortlist_index.knn.brute_force import brute_force_knn
+from shortlist_index.models.whitening import Whitening
+from shortlist_index.vectors.points import Points
+from shortlist_index.vectors.spaces import HeldSpace
+from shortlist_server.acquisition.scores import margin_of
 from shortlist_server.store.runs import Runs
-from shortlist_server.strategies.uncertainty import margin_of
 from support import data, reference
 
 SHAPES = st.sampled_from(data.SHAPES)
@@ -30,7 +30,7 @@ def points(x):
 )
 def test_an_estimate_is_never_off_by_more_than_its_bound(shape, width, seed, dtype):
     x = data.vectors(shape, 160, width, seed)
-    gauge = TorchGauge(points(x[:60]), origin_of(points(x)), dtype)
+    gauge = ProductEstimator(points(x[:60]), origin_of(points(x)), dtype)
     rows, true = gauge.encode(points(x)), torch.from_numpy(reference.squared(x, x[:60]))
     error = (gauge.estimates(rows, slice(60)) - true).abs()
     assert (error <= gauge.error(rows.lengths[:, None], true)).all()
@@ -41,7 +41,7 @@ def test_an_estimate_is_never_off_by_more_than_its_bound(shape, width, seed, dty
 )
 def test_nearest_equals_brute_force(shape, count, k, seed, backend):
     x, start = data.vectors(shape, count + 600, 128, seed), seed % (count - 12)
-    centres = Centres(points(x[: count // 2]), backend)
+    centres = ExactKnn(points(x[: count // 2]), backend)
     centres.nearest(points(x[:1]), 1)
     centres.extend(points(x[count // 2 : count]))
     found = centres.nearest(points(x[count:]), k, start).numpy()
@@ -53,7 +53,9 @@ def test_nearest_equals_brute_force(shape, count, k, seed, backend):
 @given(SHAPES, st.integers(1, 12_000), st.integers(1, 40), SEEDS)
 def test_a_staged_scan_equals_brute_force(shape, count, k, seed):
     x = data.vectors(shape, count + 30, 20, seed)
-    found = scan(HeldSpace(points(x[30:])), np.arange(count), points(x[:30]), k, lambda: None)
+    found = brute_force_knn(
+        HeldSpace(points(x[30:])), np.arange(count), points(x[:30]), k, lambda: None
+    )
     assert (found.rows == reference.neighbours(x[:30], x[30:], k)).all()
 
 

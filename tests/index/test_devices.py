@@ -1,4 +1,4 @@
-"""Placement, residency and fallback. Without a GPU, the CPU plays its part."""
+"""Placement, the GPU cache and fallback. Without a GPU, the CPU plays its part."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shortlist_index import coverage, device, residency
-from shortlist_index.device import CPU, choose_device
-from shortlist_index.residency import RESIDENT, Residency
-from shortlist_index.shards import LocalShard
-from shortlist_index.threads import in_parallel
+from shortlist_index.backend import gpu_cache, products
+from shortlist_index.backend.device import CPU, choose_device
+from shortlist_index.backend.gpu_cache import GPU_CACHES, GpuCache
+from shortlist_index.backend.threads import in_parallel
+from shortlist_index.selection import coverage
+from shortlist_index.sharding.shards import LocalShard
 from support import data
 from support.servers import DEVICE, service_in_process
 
@@ -20,12 +21,12 @@ ON_GPU = pytest.mark.skipif(DEVICE == CPU, reason="needs `make test-gpu`")
 
 @pytest.fixture
 def resident(monkeypatch):
-    """Starts a residency with that budget, in blocks of 100 rows of X."""
-    monkeypatch.setattr(residency, "BLOCK_NUMBERS", 800)
+    """Starts a GPU cache with that budget, in blocks of 100 rows of X."""
+    monkeypatch.setattr(gpu_cache, "BLOCK_NUMBERS", 800)
 
     def start(budget):
-        monkeypatch.setitem(RESIDENT, DEVICE, Residency(DEVICE, budget))
-        return RESIDENT[DEVICE]
+        monkeypatch.setitem(GPU_CACHES, DEVICE, GpuCache(DEVICE, budget))
+        return GPU_CACHES[DEVICE]
 
     return start
 
@@ -52,15 +53,15 @@ def test_the_device_is_chosen_by_name_and_by_what_is_there(monkeypatch, present)
 
 @pytest.mark.parametrize("budget", [0, 1 << 20])
 def test_rows_are_placed_on_the_device_whether_kept_or_streamed(budget):
-    rows = Residency(torch.device("meta"), budget).load(Held(X.astype("f2")), np.arange(5))
+    rows = GpuCache(torch.device("meta"), budget).load(Held(X.astype("f2")), np.arange(5))
     assert (rows.device.type, rows.dtype, rows.shape) == ("meta", torch.float32, (5, 8))
 
 
 @given(st.integers(0, 60_000), st.lists(st.tuples(st.booleans(), st.lists(st.integers(0, 999)))))
 def test_any_reads_give_the_rows_within_the_budget(budget, reads):
-    matrices, kept = (Held(X), Held(P.astype("f2"))), Residency(DEVICE, budget)
+    matrices, kept = (Held(X), Held(P.astype("f2"))), GpuCache(DEVICE, budget)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(residency, "BLOCK_NUMBERS", 800)
+        patch.setattr(gpu_cache, "BLOCK_NUMBERS", 800)
         for which, rows in reads:
             kept.begin_job()
             loaded = kept.load(matrices[which], np.array(rows, int))
@@ -199,17 +200,17 @@ def test_public_operators_stand_in_when_torchs_private_ones_change(monkeypatch, 
             return torch.zeros(len(left), 16)
         raise (AttributeError if fault == "gone" else RuntimeError)
 
-    for cached in (device._multiplies, device.has_fast_int8):
+    for cached in (products._multiplies, products.has_fast_int8):
         cached.cache_clear()
         request.addfinalizer(cached.cache_clear)
-    monkeypatch.setattr(device, "cpu_flags", lambda: frozenset(["sse4a", "avx512_vnni"]))
+    monkeypatch.setattr(products, "cpu_flags", lambda: frozenset(["sse4a", "avx512_vnni"]))
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", changed, raising=False)
     monkeypatch.setattr(torch.ops.onednn, "qlinear_pointwise", changed, raising=False)
     left, right = torch.randn(300, 256), torch.randn(300, 256)
-    assert torch.equal(device.inner_products(left, device.packed(right)), left @ right.T)
-    assert not device.has_fast_int8(CPU)
+    assert torch.equal(products.inner_products(left, products.packed(right)), left @ right.T)
+    assert not products.has_fast_int8(CPU)
 
 
 def test_the_private_operators_of_the_tested_torch_pass_their_trial():
-    assert device._multiplies(device._through_layout)
-    assert device.has_fast_int8(CPU) == bool(device.cpu_flags() & {"avx512_vnni", "amx_int8"})
+    assert products._multiplies(products._through_layout)
+    assert products.has_fast_int8(CPU) == bool(products.cpu_flags() & {"avx512_vnni", "amx_int8"})

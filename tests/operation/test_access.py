@@ -11,9 +11,9 @@ import pytest
 import shortlist
 from shortlist.transport.security import check_token
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist_server.process.settings import parse_settings
-from shortlist_server.rpc import methods
-from shortlist_server.rpc.access import Role, read_tokens
+from shortlist_server.config.access import Role, read_tokens
+from shortlist_server.config.settings import parse_settings
+from shortlist_server.rpc import handlers
 from support import data
 from support.certificates import certificates
 from support.servers import SHORTLIST, Served, channel_to, service_in_process, status_of
@@ -86,8 +86,8 @@ def test_each_method_admits_only_its_roles_and_pools(locked, method):
 
 
 def test_a_method_with_no_rule_is_denied(tmp_path, monkeypatch):
-    assert set(methods.METHODS) == set(SERVICE.methods_by_name)
-    monkeypatch.delitem(methods.METHODS, "ListPools")
+    assert set(handlers.METHODS) == set(SERVICE.methods_by_name)
+    monkeypatch.delitem(handlers.METHODS, "ListPools")
     with service_in_process(tmp_path) as service, pytest.raises(shortlist.ServerError):
         service.pools()
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import shortlist
-from shortlist_server.pools.catalog import Catalog
+from shortlist_server.pools.state.catalog import Catalog
 from shortlist_server.store.segments import Segment, SegmentWriter
 from support import data
 from support.data import column

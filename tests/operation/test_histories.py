@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 import shortlist
-from shortlist_index import search
-from shortlist_index.faiss_build import faiss_serves
-from shortlist_server.pools import models, selection
+from shortlist_index.backend.faiss_loader import faiss_serves
+from shortlist_index.knn import search
+from shortlist_server.pools.jobs import selection
+from shortlist_server.pools.writes import publishing
 from shortlist_server.store import marks
 from support import data, reference
 from support.data import column
@@ -62,7 +63,7 @@ class History(RuleBasedStateMachine):
         self.rng, self.skipped = np.random.default_rng(0), 0
         # The server's clock can be moved on, so that no history waits for an expiry.
         clock = SimpleNamespace(time=lambda: time.time() + self.skipped)
-        for module in (marks, models, selection):
+        for module in (marks, publishing, selection):
             self.resources.enter_context(mock.patch.object(module, "time", clock))
         self.resources.enter_context(mock.patch.object(search, "FLAT_ROWS", SEARCHED_ON_IVF))
         self.restart(create=True)

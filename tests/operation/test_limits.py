@@ -12,8 +12,8 @@ import pytest
 
 import shortlist
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist_index.faiss_build import may_load
-from shortlist_server.process.quota import cpu_quota, memory_quota
+from shortlist_index.backend.faiss_loader import may_load
+from shortlist_server.config.quota import cpu_quota, memory_quota
 from support import data
 from support.servers import Served, channel_to, eventually, status_of
 
@@ -153,7 +153,7 @@ def test_quotas_are_read_from_control_groups(tmp_path, groups, files, cores, mem
 
 def test_a_cpu_quota_reaches_every_library():
     code = (
-        "from shortlist_server.process import tuning; tuning.cpu_quota = lambda: 1;"
+        "from shortlist_server.config import tuning; tuning.cpu_quota = lambda: 1;"
         "tuning.tune_process(None, 'auto'); import faiss, pyarrow, torch, threadpoolctl;"
         "print({torch.get_num_threads(), faiss.omp_get_max_threads(), pyarrow.cpu_count(),"
         " *(own['num_threads'] for own in threadpoolctl.threadpool_info())})"

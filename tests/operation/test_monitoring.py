@@ -14,7 +14,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 import shortlist
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist_server.process.settings import Settings, parse_settings, variable
+from shortlist_server.config.settings import Settings, parse_settings, variable
 from support import data
 from support.servers import Served, channel_to, eventually
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import shortlist
-from shortlist_index.shards import ShardLost
+from shortlist_index.sharding.control import ShardLost
 from shortlist_server.strategies import STRATEGIES
 from support import data
 from support.ray_cluster import served_on

@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 
 import shortlist
 from shortlist_server.cluster.nodes import wait_for_nodes
-from shortlist_server.cluster.packing import Rows
-from shortlist_server.process.settings import parse_settings
+from shortlist_server.cluster.packing import PackedOrdinals
+from shortlist_server.config.settings import parse_settings
 from support.ray_cluster import require_isolation
 
 
 @given(st.integers(0, 10**9), st.sampled_from([0, 0.001, 0.3, 0.999, 1]), st.integers(0, 99))
 def test_rows_come_back_from_their_shortest_form(start, share, seed):
     rows = start + np.flatnonzero(np.random.default_rng(seed).random(5000) < share)
-    packed = Rows.of(rows)
+    packed = PackedOrdinals.of(rows)
     assert packed.ordinals().tolist() == rows.tolist()
     assert packed.data.nbytes <= min(8 * len(rows), 8 * (5000 - len(rows)), 625)
 

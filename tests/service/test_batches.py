@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shortlist
-from shortlist_server.pools import selection
+from shortlist_server.pools.jobs import selection
 from support import data, reference
 from support.data import column
 
@@ -122,11 +122,11 @@ def test_picks_that_other_writes_take_are_replaced_and_the_rest_kept(local_pool,
 
         parse = find("k_center").parse
 
-        def select(self, snapshot, size, *rest):
-            rows, scores = find("k_center").select(snapshot, size, *rest)
+        def select(self, job, view, size, options):
+            picks = find("k_center").select(job, view, size, options)
             sizes.append(size)
-            pool.label(rows[: 3 - len(sizes)], [1] * (3 - len(sizes)))
-            return rows, scores
+            pool.label(picks.rows[: 3 - len(sizes)], [1] * (3 - len(sizes)))
+            return picks
 
     monkeypatch.setattr(selection, "find_strategy", lambda _: Raced())
     batch, greedy = pool.select(50, "k_center"), reference.k_center(X, [0], 53)[0]

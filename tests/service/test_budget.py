@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import shortlist
-from shortlist_server.strategies.base import Strategy
+from shortlist_server.acquisition.declaration import Strategy
 from support import data
 from support.data import column
 from support.servers import eventually

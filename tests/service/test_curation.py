@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 
 import shortlist
 from shortlist.transport import connection
-from shortlist_index import duplicates
+from shortlist_index.dedup import near_duplicates
 from support import data, reference
 from support.data import column
 
@@ -48,7 +48,7 @@ def test_equals_plain_greedy_and_keeps_labeled_samples_first(any_pool, kind):
 
 
 def test_cells_miss_few_twins_across_their_boundaries(new_sharded_pool, monkeypatch):
-    monkeypatch.setattr(duplicates, "EXACT_PRODUCT", 0)
+    monkeypatch.setattr(near_duplicates, "EXACT_PRODUCT", 0)
     x = with_twins(12_000)
     table = data.fill(new_sharded_pool(), x).duplicates(0.95)
     unit, kept = np.float32(reference.unit(x)), np.setdiff1d(range(len(x)), table["id"])
@@ -60,13 +60,13 @@ def test_cells_miss_few_twins_across_their_boundaries(new_sharded_pool, monkeypa
 
 
 def test_a_hundred_thousand_equal_rows_do_not_cost_their_square(new_sharded_pool, monkeypatch):
-    compared, possible = [], duplicates._possible
+    compared, possible = [], near_duplicates._possible
 
     def counted(gauge, rows, askers, block, *rest):
         compared.append(len(askers) * len(block))
         return possible(gauge, rows, askers, block, *rest)
 
-    monkeypatch.setattr(duplicates, "_possible", counted)
+    monkeypatch.setattr(near_duplicates, "_possible", counted)
     x = np.vstack([[[1, 0.5], [1, 0.25]], np.tile([1, 0], (100_000, 1))])  # a chain leads to them
     found = pairs(data.fill(new_sharded_pool(), x).duplicates(0.95))
     assert found == {1: 0} | dict.fromkeys(range(3, 100_002), 2)
@@ -117,15 +117,15 @@ def test_few_or_equal_rows(pool, rows):
 
 
 def test_a_job_reports_progress_and_stops_when_cancelled(new_sharded_pool, monkeypatch):
-    blocks, possible, steps = [], duplicates._possible, []
+    blocks, possible, steps = [], near_duplicates._possible, []
     monkeypatch.setattr(connection, "progress", lambda *_: nullcontext(steps.append))
-    monkeypatch.setattr(duplicates, "EXACT_PRODUCT", 0)
+    monkeypatch.setattr(near_duplicates, "EXACT_PRODUCT", 0)
 
     def slow(*arguments):
         blocks.append(time.sleep(0.2))
         return possible(*arguments)
 
-    monkeypatch.setattr(duplicates, "_possible", slow)
+    monkeypatch.setattr(near_duplicates, "_possible", slow)
     pool = data.fill(new_sharded_pool(), data.vectors("normal", 30_000, 32))
     with pytest.raises(shortlist.Timeout):
         pool.duplicates(0.95, timeout=2)

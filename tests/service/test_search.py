@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shortlist_index import search
+from shortlist_index.knn import search
 from support import data, reference
 from support.data import column
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
-from shortlist_server.strategies import doubt
+from shortlist_server.strategies import auto_coverage
 from support import data
 
 IMAGES, DIGITS = load_digits(return_X_y=True)
@@ -57,7 +57,7 @@ def test_a_model_far_behind_the_labels_gives_way_to_the_proxy_unless_it_is_named
         pool.label(batch.ids, DIGITS[batch.ids])
     assert "30 of the 70 labels came after model 'm'" in batch.notes[0]
     named = pool.select(15, model="m")
-    assert (named.model, "older than the latest labels" in named.notes[0]) == ("m", True)
+    assert (named.model, "older than the latest labels" in named.notes[-1]) == ("m", True)
 
 
 def test_a_model_of_one_class_does_not_keep_it_there(pool):
@@ -97,13 +97,13 @@ def test_an_open_batch_is_not_repeated_from_near_twins(pool):
 
 
 def test_a_large_batch_of_wide_vectors_goes_by_regions(new_sharded_pool, monkeypatch):
-    monkeypatch.setattr(doubt, "_ONE_REGION", 500)
+    monkeypatch.setattr(auto_coverage, "_ONE_REGION", 500)
     batch = labeled(new_sharded_pool(), np.tile(X, 17)).select(100, seed=0)
     assert (len(set(batch.ids)), set(DIGITS[batch.ids])) == (100, set(range(10)))
     assert "region" in batch.notes[-1]
 
 
 def test_sampling_the_labels_is_noted(local_pool, monkeypatch):
-    monkeypatch.setattr(doubt, "_MOST_COVERING", 20)
+    monkeypatch.setattr(auto_coverage, "_MOST_COVERING", 20)
     pool = data.fill(local_pool, data.vectors("normal", 99, 4), labeled=range(30))
     assert "20 of the 30 labeled samples stood for them all" in pool.select(5).notes

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import shortlist
-from shortlist_index import neighbours, screens
+from shortlist_index.knn import neighbour_scores, quantised
 from shortlist_server.strategies.cal import Divergence
 from support import data, reference
 from support.servers import DEVICE
 
-ROWS = 24_000  # enough for one shard to screen them
+ROWS = 24_000  # enough for one shard to search them by quantised distances
 P = data.probabilities(ROWS, 5)
 
 
@@ -53,45 +53,50 @@ def exactly_searched(monkeypatch):
     return counts
 
 
-@pytest.mark.parametrize("screen", ["int8", "bfloat16", "float32"])
-def test_each_screen_spares_most_rows_and_gives_the_same_answer(
-    local_pool, monkeypatch, exactly_searched, screen
+@pytest.mark.parametrize("precision", ["int8", "bfloat16", "float32"])
+def test_each_precision_spares_most_rows_and_gives_the_same_answer(
+    local_pool, monkeypatch, exactly_searched, precision
 ):
-    if screen != "float32" and not getattr(screens, f"has_fast_{screen}")(DEVICE):
-        pytest.skip(f"this device has no fast {screen}")
-    every, place = screens.screens, {"int8": 0, "bfloat16": -2, "float32": -1}[screen]
-    monkeypatch.setattr(neighbours, "screens", lambda *given: [list(every(*given))[place]])
+    if precision != "float32" and not getattr(quantised, f"has_fast_{precision}")(DEVICE):
+        pytest.skip(f"this device has no fast {precision}")
+    every, place = (
+        quantised.quantised_searches,
+        {"int8": 0, "bfloat16": -2, "float32": -1}[precision],
+    )
+    monkeypatch.setattr(
+        neighbour_scores, "quantised_searches", lambda *given: [list(every(*given))[place]]
+    )
     x, labeled = data.vectors("normal", ROWS, 48), np.arange(0, ROWS, 28)
     assert_textbook(data.fill(local_pool, x, P, labeled), x, P, labeled)
     assert 200 <= sum(exactly_searched) < ROWS / 3
 
 
-def test_shards_screen_their_own_rows(new_sharded_pool, monkeypatch, exactly_searched):
-    monkeypatch.setattr(neighbours, "SCREENED_ROWS", 1000)
+def test_shards_quantise_their_own_rows(new_sharded_pool, monkeypatch, exactly_searched):
+    monkeypatch.setattr(neighbour_scores, "QUANTISED_ROWS", 1000)
     x, labeled = data.vectors("normal", 9000, 48), np.arange(0, 9000, 10)
     assert_textbook(data.fill(new_sharded_pool(), x, P[:9000], labeled), x, P[:9000], labeled)
     assert sum(exactly_searched) < 9000 / 2
 
 
-def test_a_later_round_screens_only_the_new_labels(local_pool, monkeypatch):
-    every, screened = screens.screens, []
+def test_a_later_round_searches_only_the_new_labels(local_pool, monkeypatch):
+    every, searched = quantised.quantised_searches, []
 
     def recorded(centres, *rest):
-        screened.append(len(centres))
+        searched.append(len(centres))
         return every(centres, *rest)
 
-    monkeypatch.setattr(neighbours, "screens", recorded)
+    monkeypatch.setattr(neighbour_scores, "quantised_searches", recorded)
     x, labeled = data.vectors("normal", ROWS, 32), np.arange(0, ROWS, 30)
     assert_textbook(data.fill(local_pool, x, P, labeled), x, P, labeled)
     local_pool.label(range(1, 26), [0] * 25)
     assert_textbook(local_pool, x, P, np.union1d(labeled, range(1, 26)))
-    assert screened == [len(labeled), 25]
+    assert searched == [len(labeled), 25]
 
 
 @pytest.mark.faiss
 def test_a_very_large_job_uses_ivf_and_says_so(new_sharded_pool, monkeypatch):
-    monkeypatch.setattr(neighbours, "IVF_CENTRES", 1000)
-    monkeypatch.setattr(neighbours, "IVF_PRODUCT", 1e6)
+    monkeypatch.setattr(neighbour_scores, "IVF_CENTRES", 1000)
+    monkeypatch.setattr(neighbour_scores, "IVF_PRODUCT", 1e6)
     x, labeled = data.vectors("normal", 6000, 16), np.arange(0, 6000, 3)
     pool = data.fill(new_sharded_pool(), x, P[:6000], labeled)
     batch, exact = (pool.select(200, "cal", dry_run=True, backend=b) for b in ("auto", "torch"))

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import shortlist
-from shortlist_index.device import CPU
-from shortlist_index.shards import Compute, LocalShard
-from shortlist_server.strategies.base import strategy
+from shortlist_index.backend.device import CPU
+from shortlist_index.sharding.compute import Compute
+from shortlist_index.sharding.shards import LocalShard
+from shortlist_server.acquisition import strategy
 from support import data
 
 
@@ -20,7 +21,7 @@ class Options:
 
 def test_a_number_needs_no_range():
     @strategy("plain")
-    def plain(snapshot, size, rng, options: Options): ...
+    def plain(job, view, size, options: Options): ...
 
     assert plain.parse({"steps": -4.0, "rate": 2}) == Options(-4, 2.0)
     for wrong in (1.5, "1", True):
@@ -30,7 +31,7 @@ def test_a_number_needs_no_range():
 
 def test_a_sweep_passes_keywords_on():
     with Compute([LocalShard(CPU)], CPU, 4).job(np.arange(4), None) as job:
-        assert job.sweep(lambda part, scale=1: part.rows.sum() * scale, scale=10) == [60]
+        assert job.sweep(lambda task, scale=1: task.rows.sum() * scale, scale=10) == [60]
 
 
 def test_an_option_that_would_do_nothing_is_refused(pool):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import shortlist
-from shortlist_server.strategies import covering, probabilistic_al, suggestive
+from shortlist_server.acquisition import covering
+from shortlist_server.strategies import probabilistic_al, suggestive
 from support import data, reference
 
 X, P = data.vectors("normal", 600, 5), data.probabilities(600, 4)

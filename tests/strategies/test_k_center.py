@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import shortlist
-from shortlist_index.device import CPU
-from shortlist_index.routes import Routes
+from shortlist_index.backend.device import CPU
+from shortlist_index.distance.pivots import PivotOrders
 from support import data, reference
 from support.servers import DEVICE
 
@@ -26,13 +26,13 @@ def test_equals_plain_greedy(any_pool, shape, backend):
 
 @pytest.mark.parametrize("shape", data.SHAPES)
 def test_many_centres_met_by_routes_give_the_same_picks(local_pool, monkeypatch, shape):
-    routed, start = [], Routes.start
+    routed, start = [], PivotOrders.start
 
     def counted(self, rows):
         routed.append(len(rows))
         return start(self, rows)
 
-    monkeypatch.setattr(Routes, "start", counted)
+    monkeypatch.setattr(PivotOrders, "start", counted)
     x, labeled = data.vectors(shape, 40_000, 12), np.arange(0, 40_000, 30)
     batch = data.fill(local_pool, x, labeled=labeled).select(100, "k_center")
     assert_plain_greedy(batch, x, labeled)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shortlist_index import representatives
+from shortlist_index.clustering import regions
 from support import data, reference
 
 
@@ -42,7 +42,7 @@ def test_a_second_open_batch_goes_to_other_clusters(pool):
 
 
 def test_a_very_large_batch_is_clustered_by_region(new_sharded_pool, monkeypatch):
-    monkeypatch.setattr(representatives, "MOST_CLUSTERS", 20)
+    monkeypatch.setattr(regions, "MOST_CLUSTERS", 20)
     x, group = blobs(40, 30)
     batch = data.fill(new_sharded_pool(), x, data.probabilities(1200, 3)).select(
         120, "diverse_kmeans", seed=0

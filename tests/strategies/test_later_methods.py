@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from shortlist_index import representatives
+from shortlist_index.clustering import regions
 from support import data, reference
 
 X = np.float32(reference.unit(data.vectors("normal", 300, 5)))
@@ -91,7 +91,7 @@ def test_cluster_margin_goes_round_the_groups_from_the_smallest(pool):
 def test_many_clusters_are_found_by_region_and_the_batch_says_so(
     new_sharded_pool, monkeypatch, strategy
 ):
-    monkeypatch.setattr(representatives, "MOST_CLUSTERS", 20)
+    monkeypatch.setattr(regions, "MOST_CLUSTERS", 20)
     x = data.vectors("normal", 2000, 4)
     batch = data.fill(new_sharded_pool(), x, data.probabilities(2000, 3)).select(
         60, strategy, sample=500

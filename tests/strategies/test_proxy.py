@@ -3,6 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import shortlist
+from shortlist_server.acquisition import proxy
 from support import data, reference
 from support.data import column
 
@@ -53,15 +54,13 @@ def test_multilabel(new_pool):
 
 
 def test_starts_from_the_last_recorded_batch(new_sharded_pool, monkeypatch):
-    from shortlist_index import linear
-
-    fit, runs = linear.fit, []
+    fit, runs = proxy.fit_logistic, []
 
     def watched(features, targets, start, *rest):
         runs.append((start, fit(features, targets, start, *rest)))
         return runs[-1][1]
 
-    monkeypatch.setattr(linear, "fit", watched)
+    monkeypatch.setattr(proxy, "fit_logistic", watched)
     pool = data.fill(new_sharded_pool(), X, labeled=[1, 2, 4, 5])
     pool.select(5, "margin", model="proxy", dry_run=True)
     assert pool.select(5, "margin", model="proxy").model == "proxy"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from shortlist_index.ranking import Ties
+from shortlist_index.sharding.ranking import Ties
 from support import data
 
 ROWS, PICKS = 2000, 100

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import shortlist
-from shortlist_server.pools.catalog import Catalog
+from shortlist_server.pools.state.catalog import Catalog
 from support import data
 from support.servers import eventually, service_in_process
 

@@ -15,14 +15,14 @@ import torch
 from prometheus_client.parser import text_string_to_metric_families
 
 import shortlist
-from shortlist_index.device import CPU, choose_device, prepare_gpu
-from shortlist_index.shards import LocalShard
+from shortlist_index.backend.device import CPU, choose_device, prepare_gpu
+from shortlist_index.sharding.shards import LocalShard
 from shortlist_server.cluster.packing import pack, unpack
-from shortlist_server.pools.catalog import Catalog
-from shortlist_server.pools.engine import Engine
-from shortlist_server.pools.memory import Memory
-from shortlist_server.pools.uploads import Uploads
-from shortlist_server.rpc.access import Tokens
+from shortlist_server.config.access import Tokens
+from shortlist_server.pools.jobs.engine import Engine
+from shortlist_server.pools.jobs.memory import Memory
+from shortlist_server.pools.state.catalog import Catalog
+from shortlist_server.pools.writes.uploads import Uploads
 from shortlist_server.rpc.calls import Calls
 from shortlist_server.rpc.handlers import Handlers
 from shortlist_server.rpc.server import Server
@@ -44,8 +44,8 @@ def copied(value):
 class PicklingShard(LocalShard):
     """Shares no memory with its caller, like a shard in another process."""
 
-    def open(self, job, rows, source, span, check):
-        super().open(job, *copied((rows, source, span)), check)
+    def open(self, job, rows, source, span, *control):
+        super().open(job, *copied((rows, source, span)), *control)
 
     def start(self, job, function, *args):
         result = super().start(job, *copied((function, *args)))

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 import shortlist
-from shortlist_server.process.settings import parse_settings
+from shortlist_server.config.settings import parse_settings
 from support.certificates import certificates
 from support.servers import Served
 

@@ -8,7 +8,7 @@ from typing import Any
 import ray
 import shortlist_index
 import shortlist_server
-from shortlist_server.process.tuning import tune_process
+from shortlist_server.config import tune_process
 
 
 def code_digest() -> str:

@@ -1,4 +1,4 @@
-"""An actor's side: its pieces of the segments, and a shard that runs jobs on them."""
+"""An actor's side: its slices of the segments, and a shard that runs jobs on them."""
 
 import tempfile
 import threading
@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from shortlist.errors import ShortlistError
-from shortlist_index.device import CPU, choose_device, is_out_of_gpu_memory, prepare_gpu
-from shortlist_index.shards import LocalShard, ShardLost, Stopped
-from shortlist_server.cluster.packing import Piece, pack, unpack
-from shortlist_server.pools.memory import Memory
-from shortlist_server.process.quota import memory_quota
-from shortlist_server.process.tuning import return_free_memory
-from shortlist_server.store.runs import Runs
-from shortlist_server.store.segments import Columns, Segment, SegmentWriter
+from shortlist_index.backend import CPU, choose_device, is_out_of_gpu_memory, prepare_gpu
+from shortlist_index.sharding import LocalShard, ShardLost, Stopped, unreported
+from shortlist_server.cluster.packing import SegmentSlice, pack, unpack
+from shortlist_server.config import memory_quota, return_free_memory
+from shortlist_server.pools.jobs import Memory
+from shortlist_server.store import Columns, Runs, Segment, SegmentWriter
 
 
 class Host:
@@ -25,21 +23,21 @@ class Host:
         self._memory = Memory(memory_quota(), return_free_memory)
         self._shard = LocalShard(self.device, self._memory.limit)
         self._memory.drop_caches = self._shard.drop_caches
-        self._held: dict[Piece, Segment] = {}
-        self._arriving: tuple[Piece, SegmentWriter, list[int]] | None = None
+        self._held: dict[SegmentSlice, Segment] = {}
+        self._arriving: tuple[SegmentSlice, SegmentWriter, list[int]] | None = None
         self._jobs: dict[int, tuple[LocalShard, threading.Event]] = {}
         self._closed: deque[int] = deque(maxlen=1000)
         self._lock = threading.Lock()
 
-    def lacking(self, pieces: list[Piece]) -> list[Piece]:
+    def lacking(self, pieces: list[SegmentSlice]) -> list[SegmentSlice]:
         return [piece for piece in pieces if piece not in self._held]
 
-    def retain(self, pieces: set[Piece]) -> None:
+    def retain(self, pieces: set[SegmentSlice]) -> None:
         """A job that is running keeps its own hold on the others."""
         for piece in self._held.copy().keys() - pieces:
             self._held.pop(piece, None)
 
-    def link(self, piece: Piece, path: Path, size: int, runs: Runs, checksum: str) -> bool:
+    def link(self, piece: SegmentSlice, path: Path, size: int, runs: Runs, checksum: str) -> bool:
         """Reads a segment in a shared folder, if it is there. The server has verified it."""
         segment = Segment(path, runs, checksum, verified=True)
         try:
@@ -49,7 +47,9 @@ class Host:
             pass
         return piece in self._held
 
-    def receive(self, piece: Piece, number: int, columns: Columns, runs: Runs | None) -> None:
+    def receive(
+        self, piece: SegmentSlice, number: int, columns: Columns, runs: Runs | None
+    ) -> None:
         """Takes chunks in order, of one piece at a time. The last has `runs`."""
         if not number:
             if self._arriving:
@@ -67,7 +67,9 @@ class Host:
             segment.path.unlink()  # it is mapped now, so even a kill leaves no file behind
             self._held[piece] = segment
 
-    def run(self, job: int, opening: bytes | None, call: bytes, needs: list[Piece]) -> bytes | None:
+    def run(
+        self, job: int, opening: bytes | None, call: bytes, needs: list[SegmentSlice]
+    ) -> bytes | None:
         """The packed result, or exception. None if it lacks some of `needs`, and did nothing."""
         held = self._held.copy()
         if not held.keys() >= set(needs):
@@ -99,5 +101,5 @@ class Host:
         ordinals = rows.ordinals()
         with self._lock:
             if job not in self._closed:  # a cancelled job's close can overtake its first call
-                shard.open(job, ordinals, source, span, self._memory.guard(stop))
+                shard.open(job, ordinals, source, span, self._memory.guard(stop), unreported)
                 self._jobs[job] = shard, stop

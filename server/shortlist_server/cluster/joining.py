@@ -8,12 +8,12 @@ import time
 from contextlib import suppress
 
 from shortlist.errors import Damaged, InvalidInput, NotFound, Unavailable
-from shortlist_index.shards import ShardLost, spans
+from shortlist_index.sharding import ShardLost, spans
 from shortlist_server.cluster.nodes import wait_for_nodes
 from shortlist_server.cluster.packing import shard_columns
-from shortlist_server.pools.catalog import Catalog
-from shortlist_server.process.settings import Settings
-from shortlist_server.store.segments import Segment
+from shortlist_server.config import Settings
+from shortlist_server.pools.state import Catalog
+from shortlist_server.store import Segment
 
 # Ray reads these when it is imported.
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 
 def _alive_nodes() -> list[dict[str, float]]:
-    return [own["Resources"] for own in ray.nodes() if own["Alive"]]
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
 class Cluster:
@@ -43,10 +43,10 @@ class Cluster:
         except (ConnectionError, ray.exceptions.RayError) as error:
             raise Unavailable(f"cannot join the Ray cluster at {settings.ray}: {error}") from None
         nodes = wait_for_nodes(settings, _alive_nodes)
-        cores = [own["CPU"] for own in nodes if own.get("CPU")] or [1.0]
+        cores = [node["CPU"] for node in nodes if node.get("CPU")] or [1.0]
         count = settings.ray_shards or len(cores)
         share = settings.ray_cpus or min(cores) / math.ceil(count / len(cores))
-        gpus = 0 if settings.device == "cpu" else sum(own.get("GPU", 0) for own in nodes)
+        gpus = 0 if settings.device == "cpu" else sum(node.get("GPU", 0) for node in nodes)
         if settings.device == "cuda" and gpus < count:
             raise InvalidInput(
                 f"{count} shards need as many GPUs, and Ray has {gpus:g}. Use --device auto."
@@ -69,7 +69,10 @@ class Cluster:
         self.devices = [shard.wait_until_up() for shard in self.shards]
 
     def follow(self, catalog: Catalog) -> None:
-        """Jobs send whatever a shard lacks, so this only spares them the wait, and frees disk."""
+        """Sends the shards new rows in the background, and has them drop deleted ones.
+
+        A job would send what a shard lacks anyway, so this only spares it the wait.
+        """
         threading.Thread(target=self._follow, args=(catalog,), daemon=True).start()
 
     def _follow(self, catalog: Catalog) -> None:
@@ -90,11 +93,13 @@ class Cluster:
         for pool in catalog.pools():
             with suppress(NotFound, Damaged):
                 contents = pool.contents()
-                stacks, own = (
+                stacks, ranges_of_pool = (
                     list(contents.stacks().values()),
                     spans(len(contents.states), len(self.shards)),
                 )
-                ranges |= {segment: own for stack in stacks for segment in stack.segments}
+                ranges |= {
+                    segment: ranges_of_pool for stack in stacks for segment in stack.segments
+                }
                 # The samples and the newest model. Older ones are sent if they are asked for.
                 wanted |= {
                     segment
@@ -103,5 +108,8 @@ class Cluster:
                 }
         for number, shard in enumerate(self.shards):
             shard.fill(
-                shard.hold({segment: own[number] for segment, own in ranges.items()}, wanted)
+                shard.hold(
+                    {segment: ranges_of_pool[number] for segment, ranges_of_pool in ranges.items()},
+                    wanted,
+                )
             )

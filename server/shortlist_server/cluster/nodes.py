@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from shortlist_server.process.settings import Settings
+from shortlist_server.config import Settings
 
 Resources = dict[str, float]
 
@@ -19,8 +19,8 @@ def wait_for_nodes(settings: Settings, alive: Callable[[], list[Resources]]) -> 
 
 
 def _have_room(settings: Settings, nodes: list[Resources]) -> bool:
-    cores = [own["CPU"] for own in nodes if own.get("CPU")]
+    cores = [node["CPU"] for node in nodes if node.get("CPU")]
     shards = settings.ray_shards or max(1, len(cores))
-    places = sum(own // settings.ray_cpus for own in cores) if settings.ray_cpus else shards
-    gpus = sum(own.get("GPU", 0) for own in nodes) if settings.device == "cuda" else shards
+    places = sum(node // settings.ray_cpus for node in cores) if settings.ray_cpus else shards
+    gpus = sum(node.get("GPU", 0) for node in nodes) if settings.device == "cuda" else shards
     return bool(cores) and min(places, gpus) >= shards

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from shortlist_index.arrays import Ints
-from shortlist_server.pools.contents import ID, METADATA
-from shortlist_server.store.segments import Segment
-from shortlist_server.store.stack import Column
+from shortlist_index.backend import Ints
+from shortlist_server.store import ID, METADATA, Column, Segment
 
-Piece = tuple[str, int, int]
+SegmentSlice = tuple[str, int, int]
 """A segment's name, and the range of its ordinals that one shard holds."""
 
 
-def piece_of(segment: Segment, span: range) -> Piece | None:
+def slice_of(segment: Segment, span: range) -> SegmentSlice | None:
     start, stop = max(span.start, int(segment.runs.starts[0])), min(span.stop, segment.runs.stop)
     inside = (segment.runs.starts < stop) & (segment.runs.starts + segment.runs.lengths > start)
     return (segment.path.name, start, stop) if start < stop and inside.any() else None
@@ -29,7 +27,7 @@ def shard_columns(segment: Segment) -> list[str]:
     return [name for name in segment.types if name != ID and not name.startswith(METADATA)]
 
 
-def pack(value: Any, span: range = range(0)) -> tuple[bytes, dict[Piece, Segment]]:
+def pack(value: Any, span: range = range(0)) -> tuple[bytes, dict[SegmentSlice, Segment]]:
     """Columns travel as the names of their pieces within `span`, which are returned too."""
     out = io.BytesIO()
     packer = _Packer(out, span)
@@ -37,7 +35,7 @@ def pack(value: Any, span: range = range(0)) -> tuple[bytes, dict[Piece, Segment
     return out.getvalue(), packer.named
 
 
-def unpack(packed: bytes, held: Mapping[Piece, Segment]) -> Any:
+def unpack(packed: bytes, held: Mapping[SegmentSlice, Segment]) -> Any:
     return _Unpacker(io.BytesIO(packed), held).load()
 
 
@@ -45,25 +43,27 @@ class _Packer(pickle.Pickler):
     def __init__(self, out: io.BytesIO, span: range) -> None:
         super().__init__(out, protocol=4)  # a later one would keep arrays read-only
         self._span = span
-        self.named: dict[Piece, Segment] = {}
+        self.named: dict[SegmentSlice, Segment] = {}
 
-    def persistent_id(self, part: Any) -> Any:
-        if not isinstance(part, Column):
+    def persistent_id(self, value: Any) -> Any:
+        if not isinstance(value, Column):
             return None
-        pieces = {piece: own for own in part.segments if (piece := piece_of(own, self._span))}
-        for own in pieces.values():
-            own.require_sound()
+        pieces = {
+            piece: segment for segment in value.segments if (piece := slice_of(segment, self._span))
+        }
+        for segment in pieces.values():
+            segment.require_sound()
         self.named |= pieces
-        return part.name, part.type, list(pieces)
+        return value.name, value.type, list(pieces)
 
-    def reducer_override(self, part: Any) -> Any:
-        if isinstance(part, torch.Tensor):  # the other side may have no GPU
-            return torch.from_numpy, (part.cpu().numpy(),)
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):  # the other side may have no GPU
+            return torch.from_numpy, (value.cpu().numpy(),)
         return NotImplemented
 
 
 class _Unpacker(pickle.Unpickler):
-    def __init__(self, packed: io.BytesIO, held: Mapping[Piece, Segment]) -> None:
+    def __init__(self, packed: io.BytesIO, held: Mapping[SegmentSlice, Segment]) -> None:
         super().__init__(packed)
         self._held = held
 
@@ -73,7 +73,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 @dataclass(frozen=True)
-class Rows:
+class PackedOrdinals:
     """Ascending ordinals in their shortest form. Most jobs are on a few rows, or on nearly all."""
 
     start: int
@@ -82,15 +82,15 @@ class Rows:
     data: np.ndarray[Any, Any]
 
     @staticmethod
-    def of(rows: Ints) -> "Rows":
+    def of(rows: Ints) -> "PackedOrdinals":
         start, length = (int(rows[0]), int(rows[-1] - rows[0]) + 1) if len(rows) else (0, 0)
         if 64 * len(rows) <= length:
-            return Rows(start, length, "present", rows)
+            return PackedOrdinals(start, length, "present", rows)
         present = np.zeros(length, bool)
         present[rows - start] = True
         if 64 * (length - len(rows)) <= length:
-            return Rows(start, length, "absent", np.flatnonzero(~present))
-        return Rows(start, length, "bits", np.packbits(present))
+            return PackedOrdinals(start, length, "absent", np.flatnonzero(~present))
+        return PackedOrdinals(start, length, "bits", np.packbits(present))
 
     def ordinals(self) -> Ints:
         if self.form == "present":

@@ -15,12 +15,16 @@ from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayActorError, Ray
 import ray
 from shortlist.errors import ServerError
 from shortlist.wire.layout import SEGMENTS_DIRECTORY
-from shortlist_index.arrays import Ints
-from shortlist_index.shards import Check, ShardLost, carry_on
-from shortlist_server.cluster.packing import Piece, Rows, pack, piece_of, shard_columns
-from shortlist_server.store.runs import Runs
-from shortlist_server.store.segments import Segment
-from shortlist_server.store.stack import Stack
+from shortlist_index.backend import Ints
+from shortlist_index.sharding import Check, Progress, ShardLost, carry_on
+from shortlist_server.cluster.packing import (
+    PackedOrdinals,
+    SegmentSlice,
+    pack,
+    shard_columns,
+    slice_of,
+)
+from shortlist_server.store import Runs, Segment, Stack
 
 
 class Traffic:
@@ -34,13 +38,13 @@ class Traffic:
 class _Job:
     opening: bytes | None
     """Sent with the first call, to save a round trip."""
-    needs: dict[Piece, Segment]
+    needs: dict[SegmentSlice, Segment]
     span: range
     check: Check
 
 
 class RayShard:
-    """A `Shard`."""
+    """A `Shard` whose work runs in a Ray actor."""
 
     def __init__(self, actor: Any, traffic: Traffic, folder: Path | None, patience: float) -> None:
         self._actor = actor
@@ -51,15 +55,23 @@ class RayShard:
         self._filling = threading.Lock()
         self._on_cpu = False
 
-    def open(self, job: int, rows: Ints, source: Any, span: range, check: Check) -> None:
+    def open(
+        self, job: int, rows: Ints, source: Any, span: range, check: Check, progress: Progress
+    ) -> None:
+        """An actor reports no progress within a sweep."""
         self._jobs[job] = _Job(
-            *pack((Rows.of(rows), source, span, self._on_cpu), span), span, check
+            *pack((PackedOrdinals.of(rows), source, span, self._on_cpu), span), span, check
         )
 
     def start(self, job: int, function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
-        own = self._jobs[job]
-        call, needs = pack((function, *args), own.span)
-        opening, needs, own.opening, own.needs = own.opening, own.needs | needs, None, {}
+        opened = self._jobs[job]
+        call, needs = pack((function, *args), opened.span)
+        opening, needs, opened.opening, opened.needs = (
+            opened.opening,
+            opened.needs | needs,
+            None,
+            {},
+        )
 
         def send() -> Any:
             self._traffic.calls.inc()
@@ -69,10 +81,10 @@ class RayShard:
         first = send()
 
         def result() -> Any:
-            packed = self._wait(first, own.check)
+            packed = self._wait(first, opened.check)
             while packed is None:
-                self.fill(needs, own.check)
-                packed = self._wait(send(), own.check)
+                self.fill(needs, opened.check)
+                packed = self._wait(send(), opened.check)
             self._traffic.bytes.labels("jobs").inc(len(packed))
             if isinstance(outcome := pickle.loads(packed), Exception):
                 raise outcome
@@ -92,13 +104,19 @@ class RayShard:
         twin._on_cpu = True
         return twin
 
-    def hold(self, span_of: Mapping[Segment, range], wanted: set[Segment]) -> dict[Piece, Segment]:
+    def hold(
+        self, span_of: Mapping[Segment, range], wanted: set[Segment]
+    ) -> dict[SegmentSlice, Segment]:
         """Has the actor drop all but its pieces of these segments. Returns the `wanted` ones."""
-        live = {piece: own for own, span in span_of.items() if (piece := piece_of(own, span))}
+        live = {
+            piece: segment
+            for segment, span in span_of.items()
+            if (piece := slice_of(segment, span))
+        }
         self._ask(carry_on, "retain", set(live))
-        return {piece: own for piece, own in live.items() if own in wanted}
+        return {piece: segment for piece, segment in live.items() if segment in wanted}
 
-    def fill(self, pieces: Mapping[Piece, Segment], check: Check = carry_on) -> None:
+    def fill(self, pieces: Mapping[SegmentSlice, Segment], check: Check = carry_on) -> None:
         """Sends those that the actor lacks."""
         for piece in self._ask(check, "lacking", list(pieces)):
             with self._filling:
@@ -130,7 +148,7 @@ class RayShard:
             "`ray status`, and that every node has this version of shortlist."
         )
 
-    def _link(self, piece: Piece, segment: Segment, check: Check) -> bool:
+    def _link(self, piece: SegmentSlice, segment: Segment, check: Check) -> bool:
         if self._folder is None:
             return False
         segment.require_sound()
@@ -139,14 +157,16 @@ class RayShard:
             self._ask(check, "link", piece, path, segment.bytes, segment.runs, segment.checksum)
         )
 
-    def _send(self, piece: Piece, segment: Segment, check: Check) -> None:
+    def _send(self, piece: SegmentSlice, segment: Segment, check: Check) -> None:
         rows = segment.runs.ordinals()
         rows = rows[(rows >= piece[1]) & (rows < piece[2])]
         names = shard_columns(segment)
         done, sending = 0, None
         for number, columns in enumerate(Stack((segment,)).chunks(names, rows)):
             done += len(columns[names[0]])
-            self._traffic.bytes.labels("segments").inc(sum(own.nbytes for own in columns.values()))
+            self._traffic.bytes.labels("segments").inc(
+                sum(values.nbytes for values in columns.values())
+            )
             if sending:
                 self._wait(sending, check)
             runs = Runs.of(rows) if done == len(rows) else None

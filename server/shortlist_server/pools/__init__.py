@@ -1,1 +1,4 @@
-"""The rules: what each call does to a pool, with no knowledge of gRPC."""
+"""The rules of each call.
+
+`jobs`, `writes` and `queries` are the three kinds of call, and all stand on `state`.
+"""

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from shortlist.errors import Unauthenticated
-from shortlist_server.process.settings import Settings
+from shortlist_server.config import Settings
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -16,22 +16,16 @@ from prometheus_client import generate_latest
 
 from shortlist.errors import InvalidInput, Unavailable
 from shortlist.wire import lifeline
-from shortlist_index.device import CPU, choose_device, prepare_gpu
-from shortlist_index.shards import LocalShard
-from shortlist_server.pools.catalog import Catalog
-from shortlist_server.pools.engine import Engine
-from shortlist_server.pools.memory import Memory
-from shortlist_server.pools.uploads import Uploads
+from shortlist_index.backend import CPU, choose_device, prepare_gpu
+from shortlist_index.sharding import LocalShard
+from shortlist_server.config import Settings, Tokens, memory_quota, return_free_memory
+from shortlist_server.pools.jobs import Engine, Memory
+from shortlist_server.pools.state import Catalog
+from shortlist_server.pools.writes import Uploads
 from shortlist_server.process.folder import make_private
 from shortlist_server.process.lifelines import Lifelines
 from shortlist_server.process.monitoring import serve_metrics
-from shortlist_server.process.quota import memory_quota
-from shortlist_server.process.settings import Settings
-from shortlist_server.process.tuning import return_free_memory
-from shortlist_server.rpc.access import Tokens
-from shortlist_server.rpc.calls import Calls
-from shortlist_server.rpc.handlers import Handlers
-from shortlist_server.rpc.server import Server
+from shortlist_server.rpc import Calls, Handlers, Server
 
 _TIDY_SECONDS = 30.0
 _LONGEST_SOCKET_DIRECTORY = 70  # a socket's whole path may have about 100 bytes

@@ -10,7 +10,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
 import grpc
@@ -20,9 +20,10 @@ from google.protobuf.message import DecodeError
 from shortlist.errors import InvalidInput, LimitExceeded, ServerError, ShortlistError, Timeout
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire import failures, headers
-from shortlist_index.shards import Stopped
+from shortlist_index.sharding import Stopped
+from shortlist_server.config import Caller
+from shortlist_server.pools.jobs import Call
 from shortlist_server.rpc import decode
-from shortlist_server.rpc.access import Caller
 from shortlist_server.rpc.handlers import Handlers
 from shortlist_server.rpc.methods import Lane
 from shortlist_server.rpc.metrics import Metrics
@@ -43,7 +44,7 @@ class Calls:
         self._max_jobs = max_jobs
         self._jobs = threading.Semaphore(max_jobs)
         self._large = threading.Lock()
-        # A queued job waits on a thread, and the spare ones refuse those past the limit.
+        # Each queued job waits on a thread. The spare threads refuse the jobs past the limit.
         self._lanes = {
             lane: ThreadPoolExecutor(_THREADS + max_jobs * (lane is Lane.JOBS), lane.value)
             for lane in Lane
@@ -65,8 +66,13 @@ class Calls:
             place = self._place_in_queue() if lane is Lane.JOBS else nullcontext()
             with self.reported(method.name, caller, context) as facts, place:
                 request = self._decode(method, payload, facts)
-                for page in handlers.streamed(method.name, request, stop):
-                    yield page.SerializeToString()
+                # Progress goes to clients that ask. The curation calls send it unasked.
+                wanted = headers.PROGRESS in dict(context.invocation_metadata())
+                wanted = wanted or lane is not Lane.JOBS or hasattr(request, "view")
+                with closing(handle(request, Call(handlers.engine, stop))) as pages:
+                    for page in pages:
+                        if wanted or not page.HasField("progress"):
+                            yield page.SerializeToString()
 
         if method.server_streaming:
             return grpc.unary_stream_rpc_method_handler(self.in_lane(lane, streaming))

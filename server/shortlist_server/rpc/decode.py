@@ -16,14 +16,9 @@ from shortlist.wire import limits
 from shortlist.wire.arrays import read_array
 from shortlist.wire.columns import read_column, read_fields
 from shortlist.wire.versions import nested
-from shortlist_server.pools.adding import Samples
-from shortlist_server.pools.checks import check_name, check_range
-from shortlist_server.pools.filters import Condition, Scope
-from shortlist_server.pools.outputs import Outputs
-from shortlist_server.pools.searching import Search
-from shortlist_server.pools.selection import Selection
-from shortlist_server.pools.streams import Offer
-from shortlist_server.pools.uploads import Chunk
+from shortlist_server.pools.jobs import Selection
+from shortlist_server.pools.state import Condition, Scope, check_choice, check_name, check_range
+from shortlist_server.pools.writes import Chunk, NewSamples, Offer, Outputs, Targets
 
 _MOST = {"metadata": limits.FIELDS, "scores": limits.FIELDS, "models": limits.MEMBERS}
 _NAMED = {"pool": "the pool's name", "model": "the model's name", "name": "the batch's name"}
@@ -68,10 +63,10 @@ def chunk(request: Any) -> Chunk:
     return Chunk(request.request_id or uuid.uuid4().hex, request.chunk.number, request.chunk.more)
 
 
-def samples(request: pb.AddRequest | pb.OfferRequest) -> Samples:
+def samples(request: pb.AddRequest | pb.OfferRequest) -> NewSamples:
     ids = read_column(request.ids, "ids")
     kept = {field.name: np.array(field.kept, np.int64) for field in request.metadata if field.kept}
-    return Samples(ids, _array(request, "embeddings"), read_fields(request.metadata), kept)
+    return NewSamples(ids, _array(request, "embeddings"), read_fields(request.metadata), kept)
 
 
 def offer(request: pb.OfferRequest) -> Offer:
@@ -131,16 +126,23 @@ def selection(request: pb.SelectRequest) -> Selection:
     )
 
 
-def search(request: pb.SearchRequest) -> Search:
-    return Search(
-        _array(request, "vectors"),
-        _column(request, "ids"),
-        request.k if request.HasField("k") else 10,
-        request.space or "embeddings",
-        request.model,
-        scope(request),
-        request.exact,
-    )
+def search(request: pb.SearchRequest) -> dict[str, Any]:
+    check_choice(request.space or "embeddings", "space", ("embeddings", "gradients"))
+    return {
+        "vectors": _array(request, "vectors"),
+        "ids": _column(request, "ids"),
+        "k": request.k if request.HasField("k") else 10,
+        "gradients": request.space == "gradients",
+        "exact": request.exact,
+    }
+
+
+def targets(request: pb.SamplesRequest) -> Targets:
+    return Targets(read_column(request.ids, "ids"))
+
+
+def labels(request: pb.LabelRequest) -> Targets:
+    return Targets(read_column(request.ids, "ids"), read_column(request.labels, "labels"))
 
 
 def _array(request: Any, field: str) -> NDArray[Any] | None:

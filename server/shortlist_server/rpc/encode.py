@@ -1,16 +1,20 @@
 """Results as messages."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import split_rows, write_fields
-from shortlist_server.pools.pool import Status
-from shortlist_server.store.batches import Batch
-from shortlist_server.store.marks import State
-from shortlist_server.strategies.base import Strategy
+from shortlist_server.acquisition import Strategy
+from shortlist_server.pools.jobs import Running, TableResult
+from shortlist_server.pools.state import Status
+from shortlist_server.store import Batch, State
+
+Page = TypeVar("Page")
+Result = TypeVar("Result")
 
 _PAGE_BYTES = 1 << 20
 
@@ -52,6 +56,21 @@ def tables(pieces: Iterable[pa.RecordBatch], **facts: str) -> Iterator[pb.Table]
             page = pb.Table(facts=facts)
             write_fields(page.fields, piece[rows])
             yield page
+
+
+def progress(running: Running[Result], page: Callable[..., Page]) -> Generator[Page, None, Result]:
+    """A page for each report of a job's progress. Returns the job's result."""
+    with closing(running):
+        while True:
+            try:
+                yield page(progress=next(running))
+            except StopIteration as finished:
+                return cast(Result, finished.value)
+
+
+def job(running: Running[TableResult]) -> Iterator[pb.Table]:
+    result = yield from progress(running, pb.Table)
+    yield from tables(result.pages, **result.facts)
 
 
 def batch_pages(batch: Batch, picks: Iterable[pa.RecordBatch]) -> Iterator[pb.BatchPage]:

@@ -1,50 +1,66 @@
 """One method for each call of the contract, under the contract's name."""
 
 import copy
-import logging
-import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import wait
+from dataclasses import replace
 from functools import partial
-from threading import Event
 from typing import Any
 
-from shortlist.errors import InvalidInput, ServerError
+from shortlist.errors import InvalidInput
 from shortlist.v1 import shortlist_pb2 as pb
-from shortlist.wire.columns import read_column
-from shortlist_index.device import is_out_of_gpu_memory
-from shortlist_index.shards import ShardLost
-from shortlist_server.pools import (
-    audit,
-    checks,
-    curation,
-    insights,
-    listing,
-    marking,
-    models,
-    searching,
-    selection,
-    streams,
+from shortlist_server.config import Role
+from shortlist_server.pools.jobs import (
+    NOT_EXCLUDED,
+    Call,
+    Engine,
+    TableResult,
+    ViewRequest,
+    curate,
+    find_clusters,
+    find_duplicates,
+    forgetting,
+    project,
+    pseudo_labels,
+    run_job,
+    search,
+    select,
 )
-from shortlist_server.pools.adding import Addition
-from shortlist_server.pools.catalog import Catalog
-from shortlist_server.pools.engine import Engine
-from shortlist_server.pools.parts import Barriers
-from shortlist_server.pools.pushing import Push
-from shortlist_server.pools.uploads import Uploads
+from shortlist_server.pools.queries import (
+    check_folder,
+    list_batches,
+    list_labels,
+    list_models,
+    list_picks,
+    list_samples,
+)
+from shortlist_server.pools.state import Catalog, Pool
+from shortlist_server.pools.writes import (
+    Addition,
+    Barriers,
+    Marking,
+    Push,
+    Uploads,
+    delete_model,
+    marking,
+    offer,
+    open_stream,
+)
 from shortlist_server.rpc import decode, encode
-from shortlist_server.store import backup
+from shortlist_server.rpc.methods import Lane, serves
+from shortlist_server.store import State, backup_chunks
 from shortlist_server.strategies import STRATEGIES
 
 Tables = Iterator[pb.Table]
 
-_ATTEMPTS = 4
-_REPORT_SECONDS = 0.25
-_log = logging.getLogger(__name__)
+_reads = serves(Role.READER, Lane.QUICK)
+_lists = serves(Role.READER, Lane.LISTINGS)
+_computes = serves(Role.READER, Lane.JOBS)
+_writes = serves(Role.WRITER, Lane.WRITES)
+_administers = serves(Role.ADMIN, Lane.WRITES)
 
 
 class Handlers:
-    """Those that stream also get an event, which is set when their caller has gone."""
+    """Each decodes its request, calls one function, and encodes the result."""
 
     def __init__(self, catalog: Catalog, engine: Engine, uploads: Uploads) -> None:
         self.catalog = catalog
@@ -53,30 +69,10 @@ class Handlers:
         self._barriers = Barriers()
 
     def within(self, pools: frozenset[str] | None) -> "Handlers":
+        """The handlers for a token that is limited to these pools."""
         limited = copy.copy(self)
         limited.catalog = self.catalog.within(pools)
         return limited
-
-    def streamed(self, method: str, request: Any, stop: Event) -> Iterator[Any]:
-        """A job's results and its charge follow its arithmetic, so that can start again."""
-        handlers = self
-        for _ in range(_ATTEMPTS):
-            try:
-                yield from getattr(handlers, method)(request, stop)
-                return
-            except ShardLost:
-                _log.warning(
-                    "a shard was lost, so a job starts again", extra={"facts": {"method": method}}
-                )
-                continue
-            except RuntimeError as error:
-                if handlers is not self or not is_out_of_gpu_memory(error):
-                    raise
-                traceback.clear_frames(error.__traceback__)  # they hold its tensors
-            handlers = copy.copy(self)
-            handlers.engine = self.engine.on_cpu()
-            _log.warning(handlers.engine.notes[0], extra={"facts": {"method": method}})
-        raise ServerError(f"shards were lost in each of {_ATTEMPTS} attempts. Check their nodes.")
 
     def tidy(self) -> None:
         self.uploads.drop_idle()
@@ -84,36 +80,40 @@ class Handlers:
         self.engine.memory.trim()
         self.catalog.ledger.forget_old_requests()
 
+    @_writes
     def CreatePool(self, request: pb.CreatePoolRequest) -> pb.Pool:
         metric, task = request.metric or "euclidean", request.task or "multiclass"
         pool = self.catalog.create(request.pool, decode.optional(request, "budget"), metric, task)
         return encode.pool(pool.status())
 
+    @_reads
     def GetPool(self, request: pb.PoolRequest) -> pb.Pool:
-        return encode.pool(self.catalog.get(request.pool).status())
+        return encode.pool(self._pool(request).status())
 
+    @_reads
     def ListPools(self, request: pb.ListPoolsRequest) -> pb.ListPoolsResponse:
         return pb.ListPoolsResponse(pools=map(encode.pool, self.catalog.statuses()))
 
+    @_administers
     def DeletePool(self, request: pb.DeletePoolRequest) -> pb.Written:
         self.catalog.delete(request.pool, request.request_id)
         return pb.Written()
 
+    @_administers
     def SetBudget(self, request: pb.SetBudgetRequest) -> pb.Written:
-        budget = decode.optional(request, "budget")
-        checks.check_budget(budget)
-        self.catalog.get(request.pool).set_budget(request.request_id, budget)
+        self._pool(request).set_budget(request.request_id, decode.optional(request, "budget"))
         return pb.Written()
 
+    @_reads
     def ListStrategies(self, request: pb.ListStrategiesRequest) -> pb.ListStrategiesResponse:
-        return pb.ListStrategiesResponse(
-            strategies=[encode.strategy(name, strategy) for name, strategy in STRATEGIES.items()],
-            refuses_unknown_fields=True,
-        )
+        listed = [encode.strategy(name, strategy) for name, strategy in STRATEGIES.items()]
+        return pb.ListStrategiesResponse(strategies=listed, refuses_unknown_fields=True)
 
+    @_writes
     def Add(self, request: pb.AddRequest) -> pb.Written:
-        return self._receive("add", request, Addition, partial(decode.samples, request))
+        return self._receive("add", request, Addition, decode.samples)
 
+    @_writes
     def Push(self, request: pb.PushRequest) -> pb.Written:
         draft = partial(
             Push,
@@ -122,162 +122,167 @@ class Handlers:
             if_exists=request.if_exists or "error",
             part=decode.part(request),
         )
-        return self._receive("push", request, draft, partial(decode.outputs, request))
+        return self._receive("push", request, draft, decode.outputs)
 
+    @_writes
     def AwaitParts(self, request: pb.AwaitPartsRequest) -> pb.Written:
-        pool = self.catalog.get(request.pool)
+        pool = self._pool(request)
         key = pool.request_key("push", request.request_id)
         changed = self._barriers.poll(pool, key, request.give_up)
         self.uploads.heard_from(pool, request.request_id, finished=changed is not None)
         return encode.written(changed)
 
+    @_writes
     def Abort(self, request: pb.AbortRequest) -> pb.Written:
-        self.uploads.abort(self.catalog.get(request.pool), request.request_id)
+        self.uploads.abort(self._pool(request), request.request_id)
         return pb.Written()
 
+    @_writes
     def DeleteModel(self, request: pb.DeleteModelRequest) -> pb.Written:
-        models.delete_model(self.catalog.get(request.pool), request.request_id, request.model)
+        delete_model(self._pool(request), request.request_id, request.model)
         return pb.Written()
 
-    def Select(self, request: pb.SelectRequest, stop: Event) -> Iterator[pb.BatchPage]:
-        pool = self.catalog.get(request.pool)
-        batch = selection.select(pool, self.engine, decode.selection(request), stop)
-        return encode.batch_pages(batch, listing.picks(pool, batch))
+    @serves(Role.WRITER, Lane.JOBS)
+    def Select(self, request: pb.SelectRequest, call: Call) -> Iterator[pb.BatchPage]:
+        pool = self._pool(request)
+        running = select(call, pool, decode.selection(request))
+        batch = yield from encode.progress(running, pb.BatchPage)
+        yield from encode.batch_pages(batch, list_picks(pool, batch))
 
-    def GetBatch(self, request: pb.GetBatchRequest, stop: Event) -> Iterator[pb.BatchPage]:
-        pool = self.catalog.get(request.pool)
-        batch = selection.find_batch(pool, request.name)
-        return encode.batch_pages(batch, listing.picks(pool, batch))
+    @_lists
+    def GetBatch(self, request: pb.GetBatchRequest, call: Call) -> Iterator[pb.BatchPage]:
+        batch = (pool := self._pool(request)).batch(request.name)
+        return encode.batch_pages(batch, list_picks(pool, batch))
 
+    @_writes
     def Label(self, request: pb.LabelRequest) -> pb.Written:
-        def targets() -> marking.Targets:
-            ids, labels = read_column(request.ids, "ids"), read_column(request.labels, "labels")
-            return marking.Targets(ids, labels)
+        draft = partial(Marking, change=marking.labeling(request.overwrite, request.batch))
+        return self._receive("label", request, draft, decode.labels)
 
-        draft = partial(marking.Marking, change=marking.labeling(request.overwrite, request.batch))
-        return self._receive("label", request, draft, targets)
-
+    @_writes
     def Unlabel(self, request: pb.SamplesRequest) -> pb.Written:
         return self._mark(request, marking.unlabel)
 
+    @_writes
     def Exclude(self, request: pb.SamplesRequest) -> pb.Written:
         return self._mark(request, marking.exclude)
 
+    @_writes
     def Release(self, request: pb.SamplesRequest) -> pb.Written:
         return self._mark(request, marking.release)
 
+    @_administers
     def Delete(self, request: pb.SamplesRequest) -> pb.Written:
         return self._mark(request, marking.delete)
 
-    def ListLabels(self, request: pb.PoolRequest, stop: Event) -> Tables:
-        return encode.tables(
-            listing.labels(self.catalog.get(request.pool), self.engine.memory.guard(stop))
+    @_lists
+    def ListLabels(self, request: pb.PoolRequest, call: Call) -> Tables:
+        return encode.tables(list_labels(self._pool(request), call.check))
+
+    @_lists
+    def ListSamples(self, request: pb.ListSamplesRequest, call: Call) -> Tables:
+        pool, scope = self._pool(request), decode.scope(request)
+        return encode.tables(list_samples(pool, request.state, request.batch, scope, call.check))
+
+    @_lists
+    def ListBatches(self, request: pb.PoolRequest, call: Call) -> Tables:
+        return encode.tables(list_batches(self._pool(request)))
+
+    @_lists
+    def ListModels(self, request: pb.PoolRequest, call: Call) -> Tables:
+        return encode.tables(list_models(self._pool(request)))
+
+    @_computes
+    def Search(self, request: pb.SearchRequest, call: Call) -> Tables:
+        view, arguments = self._view(request), decode.search(request)
+        if arguments["gradients"]:  # only a model has them
+            view = replace(view, embeddings="model")
+        return encode.job(run_job(call, partial(search, **arguments), view))
+
+    @_computes
+    def PseudoLabels(self, request: pb.PseudoLabelsRequest, call: Call) -> Tables:
+        function = partial(
+            pseudo_labels, delta=request.delta, decay=request.decay, step=request.round
         )
+        return encode.job(run_job(call, function, self._view_in(State.AVAILABLE, request)))
 
-    def ListSamples(self, request: pb.ListSamplesRequest, stop: Event) -> Tables:
-        pool, scope = self.catalog.get(request.pool), decode.scope(request)
-        check = self.engine.memory.guard(stop)
-        return encode.tables(listing.samples(pool, request.state, request.batch, scope, check))
+    @_computes
+    def Forgetting(self, request: pb.ForgettingRequest, call: Call) -> Tables:
+        return encode.job(run_job(call, forgetting, self._view_in(State.LABELED, request)))
 
-    def ListBatches(self, request: pb.PoolRequest, stop: Event) -> Tables:
-        return encode.tables(listing.batches(self.catalog.get(request.pool)))
-
-    def ListModels(self, request: pb.PoolRequest, stop: Event) -> Tables:
-        return encode.tables(listing.models(self.catalog.get(request.pool)))
-
-    def Search(self, request: pb.SearchRequest, stop: Event) -> Tables:
-        pool = self.catalog.get(request.pool)
-        pieces, facts = searching.search(pool, self.engine, decode.search(request), stop)
-        return encode.tables(pieces, **facts)
-
-    def PseudoLabels(self, request: pb.PseudoLabelsRequest, stop: Event) -> Tables:
-        pool, scope = self.catalog.get(request.pool), decode.scope(request)
-        threshold = request.delta, request.decay, request.round
-        table, facts = insights.pseudo_labels(
-            pool, self.engine, request.models, scope, threshold, stop
-        )
-        return encode.tables([table], **facts)
-
-    def Forgetting(self, request: pb.ForgettingRequest, stop: Event) -> Tables:
-        pool, scope = self.catalog.get(request.pool), decode.scope(request)
-        table, facts = insights.forgetting(pool, self.engine, request.models, scope, stop)
-        return encode.tables([table], **facts)
-
-    def Duplicates(self, request: pb.DuplicatesRequest, stop: Event) -> Tables:
+    @_computes
+    def Duplicates(self, request: pb.DuplicatesRequest, call: Call) -> Tables:
         if request.against == request.view.pool:
             raise InvalidInput("against is the pool itself. Leave it out.")
-        theirs = pb.View(pool=request.against, model=request.view.model)
-        other = self._view(theirs, stop, [0.0]) if request.against else None
-        return self._curate(
-            request.view, stop, lambda own: curation.duplicates(own, other, request.min_similarity)
-        )
+        other = [pb.View(pool=request.against, model=request.view.model)] if request.against else []
+        function = partial(find_duplicates, min_similarity=request.min_similarity)
+        return self._curate(call, function, request.view, *other)
 
-    def Clusters(self, request: pb.ClustersRequest, stop: Event) -> Tables:
-        return self._curate(request.view, stop, lambda own: curation.clusters(own, request.k))
+    @_computes
+    def Clusters(self, request: pb.ClustersRequest, call: Call) -> Tables:
+        return self._curate(call, partial(find_clusters, k=request.k), request.view)
 
-    def Curate(self, request: pb.CurateRequest, stop: Event) -> Tables:
-        method = request.method or "balanced"
-        return self._curate(
-            request.view, stop, lambda own: curation.curate(own, request.size, method)
-        )
+    @_computes
+    def Curate(self, request: pb.CurateRequest, call: Call) -> Tables:
+        function = partial(curate, size=request.size, method=request.method or "balanced")
+        return self._curate(call, function, request.view)
 
-    def Map(self, request: pb.MapRequest, stop: Event) -> Tables:
-        return self._curate(request.view, stop, curation.projection)
+    @_computes
+    def Map(self, request: pb.MapRequest, call: Call) -> Tables:
+        return self._curate(call, project, request.view)
 
+    @_writes
     def OpenStream(self, request: pb.OpenStreamRequest) -> pb.Written:
-        pool, window = (
-            self.catalog.get(request.pool),
-            request.window if request.HasField("window") else 1000,
-        )
-        streams.open_stream(
-            pool, request.stream, request.method or "quantile", request.rate, window
-        )
+        window = request.window if request.HasField("window") else 1000
+        method = request.method or "quantile"
+        open_stream(self._pool(request), request.stream, method, request.rate, window)
         return pb.Written()
 
+    @_writes
     def Offer(self, request: pb.OfferRequest) -> pb.OfferResponse:
-        mask = streams.offer(self.catalog.get(request.pool), request.stream, decode.offer(request))
+        mask = offer(self._pool(request), request.stream, decode.offer(request))
         return pb.OfferResponse(ask=mask.tolist())
 
-    def Backup(self, request: pb.BackupRequest, stop: Event) -> Iterator[pb.BackupPage]:
+    @serves(Role.ADMIN, Lane.LISTINGS)
+    def Backup(self, request: pb.BackupRequest, call: Call) -> Iterator[pb.BackupPage]:
         self.catalog.require_all()
-        for number, piece in enumerate(backup.pieces(self.catalog.ledger)):
-            yield pb.BackupPage(**vars(piece), first=not number)
+        for number, chunk in enumerate(backup_chunks(self.catalog.ledger)):
+            yield pb.BackupPage(**vars(chunk), first=not number)
 
-    def Check(self, request: pb.CheckRequest, stop: Event) -> Tables:
+    @serves(Role.ADMIN, Lane.LISTINGS)
+    def Check(self, request: pb.CheckRequest, call: Call) -> Tables:
         self.catalog.require_all()
-        table, segments = audit.problems(self.catalog, stop)
+        table, segments = check_folder(self.catalog, call.stop)
         return encode.tables([table], segments=str(segments))
 
-    def _view(self, view: pb.View, stop: Event, share: list[float]) -> curation.View:
-        def report(done: float) -> None:
-            share[0] = max(share[0], done)
+    def _pool(self, request: Any) -> Pool:
+        return self.catalog.get(request.pool)
 
-        pool, seed = self.catalog.get(view.pool), decode.optional(view, "seed")
-        return curation.view(pool, self.engine, stop, report, decode.scope(view), view.model, seed)
+    def _view(self, request: pb.View | pb.SearchRequest) -> ViewRequest:
+        """What search and curation read."""
+        pool, models = self._pool(request), [request.model] if request.model else []
+        return ViewRequest(pool, NOT_EXCLUDED, decode.scope(request), models, "pool first")
 
-    def _curate(
-        self, view: pb.View, stop: Event, work: Callable[[curation.View], curation.Result]
-    ) -> Tables:
-        share = [0.0]
-        running = self.engine.start(partial(work, self._view(view, stop, share)))
-        while not wait([running], _REPORT_SECONDS).done:
-            yield pb.Table(progress=share[0])
-        table, facts = running.result()
-        yield from encode.tables([table], **facts)
+    def _view_in(self, state: State, request: Any) -> ViewRequest:
+        return ViewRequest(self._pool(request), [state], decode.scope(request), request.models)
+
+    def _curate(self, call: Call, function: Callable[..., TableResult], *views: pb.View) -> Tables:
+        seed = decode.optional(views[0], "seed")
+        return encode.job(run_job(call, function, *map(self._view, views), seed=seed))
 
     def _mark(self, request: pb.SamplesRequest, change: marking.Change) -> pb.Written:
-        call = change.__name__
+        name = change.__name__
         if request.batch:
-            if change not in (marking.release, marking.exclude):
-                raise InvalidInput("only release and exclude take a batch.")
             change = marking.pending_in(request.batch, change, not request.HasField("ids"))
-        return self._receive(
-            call,
-            request,
-            partial(marking.Marking, change=change),
-            lambda: marking.Targets(read_column(request.ids, "ids")),
+        return self._receive(name, request, partial(Marking, change=change), decode.targets)
+
+    def _receive(self, name: str, request: Any, draft: Any, rows: Any) -> pb.Written:
+        pool, chunk = self._pool(request), decode.chunk(request)
+        return encode.written(
+            self.uploads.receive(pool, name, chunk, draft, partial(rows, request))
         )
 
-    def _receive(self, call: str, request: Any, draft: Any, piece: Any) -> pb.Written:
-        pool = self.catalog.get(request.pool)
-        return encode.written(self.uploads.receive(pool, call, decode.chunk(request), draft, piece))
+
+METHODS: dict[str, tuple[Role, Lane]] = {
+    name: handler.served for name, handler in vars(Handlers).items() if hasattr(handler, "served")
+}

@@ -1,8 +1,12 @@
-"""The least role for each method, and the threads that serve it. One not listed here is denied."""
+"""How a handler declares who may call it, and which threads serve it."""
 
+from collections.abc import Callable
 from enum import Enum
+from typing import Any, TypeVar
 
-from shortlist_server.rpc.access import Role
+from shortlist_server.config import Role
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
 class Lane(Enum):
@@ -14,16 +18,11 @@ class Lane(Enum):
     JOBS = "jobs"
 
 
-_TABLE = {
-    (Role.READER, Lane.QUICK): "GetPool ListPools ListStrategies",
-    (Role.READER, Lane.LISTINGS): "GetBatch ListLabels ListSamples ListBatches ListModels",
-    (Role.READER, Lane.JOBS): "Search PseudoLabels Forgetting Duplicates Clusters Curate Map",
-    (Role.WRITER, Lane.JOBS): "Select",
-    (Role.WRITER, Lane.WRITES): (
-        "CreatePool Add Push AwaitParts Abort DeleteModel Label Unlabel Exclude Release "
-        "OpenStream Offer"
-    ),
-    (Role.ADMIN, Lane.WRITES): "Delete DeletePool SetBudget",
-    (Role.ADMIN, Lane.LISTINGS): "Backup Check",
-}
-METHODS = {name: rule for rule, names in _TABLE.items() for name in names.split()}
+def serves(role: Role, lane: Lane) -> Callable[[Handler], Handler]:
+    """`role` is the least that may call it. A method without this is refused to everyone."""
+
+    def declare(handler: Handler) -> Handler:
+        vars(handler)["served"] = role, lane
+        return handler
+
+    return declare

@@ -7,7 +7,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from shortlist_server.rpc.handlers import Handlers
-from shortlist_server.store.marks import State
+from shortlist_server.store import State
 
 _SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 
@@ -15,14 +15,20 @@ _SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 class Metrics(Collector):
     def __init__(self, handlers: Handlers) -> None:
         self._handlers = handlers
-        own = self.registry = CollectorRegistry()
-        self._calls = Counter("shortlist_calls", "Ended calls", ["method", "status"], registry=own)
-        self._seconds = Histogram(
-            "shortlist_call_seconds", "Their length", ["method"], buckets=_SECONDS, registry=own
+        registry = self.registry = CollectorRegistry()
+        self._calls = Counter(
+            "shortlist_calls", "Ended calls", ["method", "status"], registry=registry
         )
-        self.jobs = Gauge("shortlist_jobs", "Jobs running or queued", registry=own)
-        ProcessCollector(registry=own)
-        own.register(self)
+        self._seconds = Histogram(
+            "shortlist_call_seconds",
+            "Their length",
+            ["method"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.jobs = Gauge("shortlist_jobs", "Jobs running or queued", registry=registry)
+        ProcessCollector(registry=registry)
+        registry.register(self)
 
     def count(self, method: str, status: str, seconds: float) -> None:
         self._calls.labels(method, status).inc()

@@ -11,9 +11,10 @@ from grpc_reflection.v1alpha import reflection
 from shortlist.errors import PermissionDenied, ShortlistError, Unauthenticated
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire import limits
-from shortlist_server.rpc.access import Caller, Tokens
+from shortlist_server.config import Caller, Tokens
 from shortlist_server.rpc.calls import Calls
-from shortlist_server.rpc.methods import METHODS, Lane
+from shortlist_server.rpc.handlers import METHODS
+from shortlist_server.rpc.methods import Lane
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Shortlist"]
 

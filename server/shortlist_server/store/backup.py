@@ -11,18 +11,18 @@ import xxhash
 from shortlist.wire.layout import LEDGER_FILE, SEGMENTS_DIRECTORY
 from shortlist_server.store.ledger import Ledger
 
-_PIECE_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Piece:
+class FileChunk:
     path: str
     data: bytes = b""
     damaged: bool = False
     """Said after the file's last bytes."""
 
 
-def pieces(ledger: Ledger) -> Iterator[Piece]:
+def backup_chunks(ledger: Ledger) -> Iterator[FileChunk]:
     """The ledger first. Its copy waits in the temporary folder, since the data disk may be full."""
     with ExitStack() as pinned:
         copy = Path(pinned.enter_context(tempfile.TemporaryDirectory()), LEDGER_FILE)
@@ -35,15 +35,15 @@ def pieces(ledger: Ledger) -> Iterator[Piece]:
                     )
         with copy.open("rb") as file:
             copy.unlink()
-            while data := file.read(_PIECE_BYTES):
-                yield Piece(LEDGER_FILE, data)
+            while data := file.read(_CHUNK_BYTES):
+                yield FileChunk(LEDGER_FILE, data)
 
         for name, checksum in listed.items():
             path, digest = f"{SEGMENTS_DIRECTORY}/{name}", xxhash.xxh3_64()
             if name in files:
                 with files[name] as file, suppress(OSError):
-                    while data := file.read(_PIECE_BYTES):
+                    while data := file.read(_CHUNK_BYTES):
                         digest.update(data)
-                        yield Piece(path, data)
+                        yield FileChunk(path, data)
             if digest.hexdigest() != checksum:
-                yield Piece(path, damaged=True)
+                yield FileChunk(path, damaged=True)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Floats, Ints
+from shortlist_index.backend import Floats, Ints
 from shortlist_server.store.ledger import Ledger
-from shortlist_server.store.manifest import Key
+from shortlist_server.store.manifest import Scalar
 from shortlist_server.store.marks import BATCH_SIZE, State
 
 STREAM = "stream"
@@ -37,7 +37,7 @@ class Batch:
     report: Report
     rows: Ints
     scores: Floats
-    ids: list[Key]
+    ids: list[Scalar]
     id: int = 0
 
 
@@ -97,11 +97,13 @@ class Batches:
             number,
         )
 
-    def save_proxy(self, classes: list[Key], weights: NDArray[np.float32], training: str) -> None:
+    def save_proxy(
+        self, classes: list[Scalar], weights: NDArray[np.float32], training: str
+    ) -> None:
         values = json.dumps(classes), weights.astype("<f4").tobytes(), training
         self._ledger.run("INSERT OR REPLACE INTO proxies VALUES (?, ?, ?, ?)", self._pool, *values)
 
-    def proxy(self) -> tuple[list[Key], NDArray[np.float32], str] | None:
+    def proxy(self) -> tuple[list[Scalar], NDArray[np.float32], str] | None:
         sql = "SELECT classes, weights, training FROM proxies WHERE pool = ?"
         for listed, weights, training in self._ledger.run(sql, self._pool):
             classes = json.loads(listed)

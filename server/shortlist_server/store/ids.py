@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shortlist_index.arrays import Ints, Mask
+from shortlist_index.backend import Ints, Mask
 from shortlist_server.store.stack import Column
 
 _HASH_STEP = 1 << 16

@@ -8,7 +8,7 @@ from shortlist_server.store.runs import Runs
 from shortlist_server.store.segments import Segment
 from shortlist_server.store.stack import Stack
 
-Key = int | str
+Scalar = int | str
 """An id, a label or a class."""
 
 
@@ -21,10 +21,10 @@ class PoolRecord:
 
 
 @dataclass(frozen=True)
-class Model:
+class StoredModel:
     id: int
     name: str
-    classes: tuple[Key, ...]
+    classes: tuple[Scalar, ...]
     members: int
     pushed_at: float
     named: bool
@@ -71,7 +71,7 @@ class Manifest:
         directory = self._ledger.segments_directory
         return Stack(tuple(Segment(directory / f, Runs.decode(r), check) for f, r, check in rows))
 
-    def read_models(self) -> dict[str, Model]:
+    def read_models(self) -> dict[str, StoredModel]:
         """Oldest first."""
         rows = self._ledger.run(
             "SELECT id, name, classes, members, pushed_at, named FROM models"
@@ -79,11 +79,13 @@ class Manifest:
             self._pool,
         )
         return {
-            name: Model(n, name, tuple(json.loads(own)), size, at, bool(named), self.read_stack(n))
-            for n, name, own, size, at, named in rows
+            name: StoredModel(
+                n, name, tuple(json.loads(classes)), size, at, bool(named), self.read_stack(n)
+            )
+            for n, name, classes, size, at, named in rows
         }
 
-    def save_model(self, model: Model) -> int:
+    def save_model(self, model: StoredModel) -> int:
         """Inserts a model whose id is 0, or else updates it. Returns the id."""
         values = (json.dumps(model.classes), model.members, model.pushed_at, model.named)
         if model.id:
@@ -99,7 +101,7 @@ class Manifest:
         self._ledger.run(sql, *values, self._pool, model.name)
         return int(self._ledger.value("SELECT last_insert_rowid()"))
 
-    def delete_model(self, model: Model) -> None:
+    def delete_model(self, model: StoredModel) -> None:
         self._ledger.run("DELETE FROM models WHERE id = ?", model.id)
 
     def add_segment(

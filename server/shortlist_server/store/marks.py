@@ -1,11 +1,11 @@
-"""The ledger's record of each sample's state and label, and of the budget that they move.
+"""The ledger's *marks*: each sample's state and label, and the budget that they move.
 
 Callers hold the transaction.
 """
 
 import json
-import math
 import time
+import weakref
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Ints, Mask
+from shortlist_index.backend import Ints, Mask
+from shortlist_server.store.labels import FrozenLabels, any_label, read_labels
 from shortlist_server.store.ledger import Ledger
 
 BATCH_SIZE = "coalesce((SELECT asked FROM streams WHERE batch = batches.id), length(ordinals) / 8)"
@@ -42,6 +43,7 @@ class Marks:
     def __init__(self, ledger: Ledger, pool: int) -> None:
         self._ledger = ledger
         self._pool = pool
+        self._readers: weakref.WeakSet[FrozenLabels] = weakref.WeakSet()
 
     def read_states(self, size: int, stored: Ints) -> NDArray[np.uint8]:
         """`stored` are the ordinals that the segments of the pool's samples hold."""
@@ -121,20 +123,12 @@ class Marks:
 
     def any_label(self) -> Any:
         """A stored label that shows their type, or None."""
-        sql = (
-            "SELECT label FROM marks INDEXED BY marks_with_labels"
-            " WHERE pool = ? AND label != '[]' LIMIT 1"
-        )
-        return json.loads(self._ledger.value(sql, self._pool) or "null")
+        return any_label(self._ledger, self._pool)
 
-    def label_outside(self, classes: int) -> Any:
-        """A stored class that is not one of the integers below `classes`, or None."""
-        sql = (
-            "SELECT own.value FROM (SELECT DISTINCT label FROM marks INDEXED BY marks_with_labels"
-            " WHERE pool = ? AND label != '[]'), json_each(label) AS own"
-            " WHERE own.type != 'integer' OR own.value NOT BETWEEN 0 AND ? LIMIT 1"
-        )
-        return self._ledger.value(sql, self._pool, classes - 1)
+    def frozen_labels(self) -> FrozenLabels:
+        """The labels as they are now. Call it while the pool is locked."""
+        self._readers.add(labels := FrozenLabels(self._ledger, self._pool))
+        return labels
 
     def last_handed_out_by(self, batch: int) -> Ints:
         sql = "SELECT ordinal FROM marks WHERE pool = ? AND batch = ? ORDER BY ordinal"
@@ -167,24 +161,6 @@ class Marks:
     def labels_changed_at(self) -> float:
         return float(self._ledger.value("SELECT labeled_at FROM pools WHERE id = ?", self._pool))
 
-    def labels_unseen_at(self, moment: float) -> int:
-        """How many labels a model that was pushed at that moment cannot have been trained on.
-
-        A team may push its model first, and then store the labels that trained it. So in a pool
-        with no earlier label, those that come before the next batch, and not through one, count as
-        seen.
-        """
-        sql = "SELECT min(labeled_at) FROM marks WHERE pool = ?"
-        since = moment
-        if (self._ledger.value(sql, self._pool) or moment) > moment:
-            sql = "SELECT min(created_at) FROM batches WHERE pool = ? AND created_at > ?"
-            since = self._ledger.value(sql, self._pool, moment) or math.inf
-        sql = (
-            "SELECT count(*) FROM marks WHERE pool = ? AND labeled_at > ?"
-            " AND (batch NOT NULL OR labeled_at > ?)"
-        )
-        return int(self._ledger.value(sql, self._pool, moment, since))
-
     def hand_out(self, rows: Ints, batch: int, expires_at: float | None) -> None:
         self._set(rows, State.PENDING, batch=batch, refunded=0, expires_at=expires_at)
         self._ledger.run("UPDATE pools SET spent = spent + ? WHERE id = ?", len(rows), self._pool)
@@ -197,10 +173,12 @@ class Marks:
         self._set(rows, state)
 
     def drop_labels(self, rows: Ints, state: State) -> None:
+        self._preserve(rows)
         self._set(rows, state, label=None, labeled_at=None, id=None)
 
     def set_labels(self, rows: Ints, ids: list[Any], labels: list[Any]) -> None:
         """Charges for those that were refunded. Excluded samples stay excluded."""
+        self._preserve(rows)
         self._give_back(rows, -1)
         now = time.time()
         self._ledger.run_each(
@@ -217,6 +195,13 @@ class Marks:
 
     def note_labels_changed(self) -> None:
         self._ledger.run("UPDATE pools SET labeled_at = ? WHERE id = ?", time.time(), self._pool)
+
+    def _preserve(self, rows: Ints) -> None:
+        """Hands running jobs the labels that are about to change."""
+        if readers := list(self._readers):
+            current = read_labels(self._ledger, self._pool, rows)
+            for reader in readers:
+                reader.preserve(current)
 
     def _give_back(self, rows: Ints, sign: int) -> None:
         """Moves the budget for those of `rows` that are marked as refunded, batch by batch."""

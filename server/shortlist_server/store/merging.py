@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shortlist_index.arrays import Ints, Mask
+from shortlist_index.backend import Ints, Mask
 from shortlist_server.store.segments import Segment
 from shortlist_server.store.stack import Stack
 
@@ -15,7 +15,7 @@ _LARGE_BYTES = 128 << 20
 _STALE_SHARE = 0.25
 
 
-def crowded(stack: Stack, optional: str) -> list[Segment]:
+def small_segments(stack: Stack, optional: str) -> list[Segment]:
     """Small segments of a like size, if there are enough to merge.
 
     They have the same columns, but for those whose names start with `optional`. In those a null
@@ -31,7 +31,7 @@ def crowded(stack: Stack, optional: str) -> list[Segment]:
     return group if len(group) >= FAN_IN else []
 
 
-def stale(stack: Stack, deleted: Callable[[Ints], Mask]) -> list[Segment]:
+def stale_segment(stack: Stack, deleted: Callable[[Ints], Mask]) -> list[Segment]:
     """A segment of which much has been deleted or overwritten, if there is one."""
     for place, segment in enumerate(stack.segments):
         rows = segment.runs.ordinals()
@@ -45,10 +45,10 @@ def stale(stack: Stack, deleted: Callable[[Ints], Mask]) -> list[Segment]:
 
 def needed_rows(stack: Stack, group: list[Segment], deleted: Callable[[Ints], Mask]) -> Ints:
     """The live ordinals for which one of `group` holds the newest value of some column."""
-    own = Stack(tuple(group))
-    rows = own.ordinals()
+    merged = Stack(tuple(group))
+    rows = merged.ordinals()
     needed = np.zeros(len(rows), bool)
-    for name in own.columns:
+    for name in merged.columns:
         for segment, where, _ in stack.columns[name].locate(rows):
             needed[where] |= segment in group
     return rows[needed & ~deleted(rows)]

@@ -18,7 +18,10 @@ def renumber_if_sparse(ledger: Ledger, pool: int) -> None:
     issued, purged = manifest.ordinals_issued(), manifest.ordinals_purged()
     if 2 * purged <= issued:
         return
-    stacks = [manifest.read_stack(None), *(own.stack for own in manifest.read_models().values())]
+    stacks = [
+        manifest.read_stack(None),
+        *(model.stack for model in manifest.read_models().values()),
+    ]
     marked = [row for (row,) in ledger.run("SELECT ordinal FROM marks WHERE pool = ?", pool)]
     kept = np.unique(np.concatenate([np.array(marked, np.int64), *(s.ordinals() for s in stacks)]))
 

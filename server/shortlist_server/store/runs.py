@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortlist_index.arrays import Ints, Mask
+from shortlist_index.backend import Ints, Mask
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from shortlist.errors import Damaged
 from shortlist.wire.layout import SEGMENTS_DIRECTORY, sync
-from shortlist_index.arrays import Ints
+from shortlist_index.backend import Ints
 from shortlist_server.store.runs import Runs
 
 Columns = Mapping[str, NDArray[Any] | pa.Array]
@@ -51,7 +51,7 @@ class Segment:
         self._map: pa.Buffer | None = None
 
     def retire(self, is_ours: Callable[[], bool] = lambda: True) -> None:
-        """Deletes the file once no snapshot uses it, unless it is no longer ours by then."""
+        """Deletes the file once no running call uses it, unless it is no longer ours by then."""
         self.keep()
         self._removal = weakref.finalize(self, _remove, self.path, is_ours)
 
@@ -75,7 +75,10 @@ class Segment:
         return int(self._batch_starts[-1])
 
     def verify(self) -> str:
-        """Reads the file, and says what is wrong. A map of a bad disk would kill the process."""
+        """Says what is wrong with the file, if anything.
+
+        It is read, and not mapped, since a disk error in a mapped file kills the process.
+        """
         try:
             with self.path.open("rb") as file:
                 digest = hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
@@ -165,9 +168,10 @@ class Segment:
         return np.asarray(window[origins[self._batch_of(positions)] + positions * width])
 
     def _window(self, column: str) -> tuple[NDArray[Any], Ints, int]:
-        """The file as overlapping rows, one starting at every number.
+        """A view of the whole file in which a row of this column starts at every number.
 
-        One gather then serves all batches: row p of batch b is at origins[b] + p * width.
+        NumPy can then gather rows from all of the file's record batches in one step: row p, which
+        lies in batch b, is at origins[b] + p * width.
         """
         kind = self.types[column]
         width, step = (kind.list_size, _dtype(kind).itemsize) if is_matrix(kind) else (1, 8)

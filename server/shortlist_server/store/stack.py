@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shortlist_index.arrays import Ints, Mask, positions_by_value
+from shortlist_index.backend import Ints, Mask, positions_by_value
 from shortlist_server.store.segments import Columns, Segment, SegmentWriter, is_matrix
 
 _CHUNK_BYTES = 4 << 20
@@ -56,7 +56,7 @@ class Stack:
     def chunks(self, names: Iterable[str], ordinals: Ints) -> Iterator[Columns]:
         """The current values of these columns, for ascending `ordinals`."""
         columns = [self.columns[name] for name in names]
-        for rows in (ordinals[piece] for piece in pieces(columns, ordinals)):
+        for rows in (ordinals[piece] for piece in by_bytes(columns, ordinals)):
             yield {c.name: c.take(rows) if is_matrix(c.type) else c.read(rows) for c in columns}
 
     def rewrite(self, writer: SegmentWriter, names: Iterable[str], ordinals: Ints) -> Segment:
@@ -94,7 +94,7 @@ class Column:
 
     def rows_since(self, key: frozenset[str]) -> Ints:
         return _ordinals(
-            s for s, own in zip(self.segments, self._keys, strict=True) if own not in key
+            s for s, name in zip(self.segments, self._keys, strict=True) if name not in key
         )
 
     def block(self, start: int, stop: int) -> tuple[frozenset[str], int]:
@@ -192,7 +192,7 @@ class Column:
         return stop
 
 
-def pieces(columns: Iterable[Column], rows: Ints) -> Iterator[slice]:
+def by_bytes(columns: Iterable[Column], rows: Ints) -> Iterator[slice]:
     """Cuts `rows` so that each piece of these columns takes a few MB, however long the values."""
     sizes, fixed = np.zeros(len(rows), np.int32), 1
     for column in columns:

@@ -3,6 +3,8 @@
 from typing import Any
 
 from shortlist.errors import InvalidInput
+from shortlist_server.acquisition import Strategy
+from shortlist_server.hints import choices
 from shortlist_server.strategies import (
     auto,
     badge,
@@ -24,7 +26,7 @@ from shortlist_server.strategies import (
     typiclust,
     uncertainty,
 )
-from shortlist_server.strategies.base import Strategy, choices
+from shortlist_server.strategies.stream_filters import StreamFilter
 
 _ALL: list[Strategy[Any]] = [
     auto.auto,

@@ -10,14 +10,19 @@ Cost: one pass over the probabilities, and about batch^2 distances.
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from shortlist_index.ranking import Ranked
-from shortlist_index.seeding import seed
-from shortlist_index.spaces import Magnitudes
-from shortlist_server.strategies.base import strategy
-from shortlist_server.strategies.needs import EMBEDDINGS, GRADIENTS, PushedScore
-from shortlist_server.strategies.snapshot import Need, Snapshot
+from shortlist_index.clustering import kmeans_plus_plus
+from shortlist_index.sharding import Ranked
+from shortlist_index.vectors import Magnitudes
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    GRADIENTS,
+    JobContext,
+    Need,
+    PoolView,
+    PushedScore,
+    pending_with,
+    strategy,
+)
 
 
 @dataclass(frozen=True)
@@ -29,19 +34,19 @@ class Options:
 
 
 @strategy("badge", GRADIENTS)
-def badge(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def badge(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """k-means++ draws among gradient embeddings: uncertain samples that differ from each other."""
     if options.score:
-        magnitudes = Magnitudes(PushedScore(options.score).matrix(snapshot))
-        space = replace(snapshot.embeddings, probabilities=magnitudes)
+        magnitudes = Magnitudes(PushedScore(options.score).find(view))
+        space = replace(view.embeddings, probabilities=magnitudes)
     else:
-        space = snapshot.gradients
-    pending = snapshot.pending_points(space)
-    seeds = seed(
-        snapshot.compute, space, snapshot.candidates, pending, size, rng, longest_first=True
+        space = view.gradients
+    pending = job.compute.take(space, pending_with(job, view, space))
+    seeds = kmeans_plus_plus(
+        job.compute, space, view.candidates, pending, size, job.rng, longest_first=True
     )
     if seeds.uniform:
-        snapshot.note(
+        job.note(
             f"the last {seeds.uniform:,} picks were drawn uniformly: every gradient embedding "
             "left equals that of a pick or a pending sample"
         )

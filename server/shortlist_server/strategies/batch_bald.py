@@ -14,23 +14,30 @@ pick.
 
 import math
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Floats, Ints, largest, tiles
-from shortlist_index.device import device_tiles
-from shortlist_index.ranking import Ranked, Scorer, Ties, power_sample, top
-from shortlist_index.spaces import Probabilities
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.committee import bald_score
-from shortlist_server.strategies.needs import COMMITTEE
-from shortlist_server.strategies.snapshot import EXACT_ROWS, Snapshot
-from shortlist_server.strategies.uncertainty import entropy_of
+from shortlist_index.backend import Floats, Ints, device_tiles, tiles
+from shortlist_index.selection import lazy_greedy
+from shortlist_index.sharding import Check, Ranked, Scorer, Ties, power_sample, top_k
+from shortlist_index.vectors import Probabilities
+from shortlist_server.acquisition import (
+    COMMITTEE,
+    EXACT_ROWS,
+    JobContext,
+    PoolView,
+    bald_score,
+    bounded,
+    entropy_of,
+    strategy,
+)
 
 _SHORTLIST = 20_000
 _MOST_GREEDY = 100
+_LEADERS = 64
 _UNLEARNED_SHARE = 0.01
 
 
@@ -40,43 +47,45 @@ class Options:
 
 
 @strategy("batch_bald", COMMITTEE, multilabel=False)
-def batch_bald(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def batch_bald(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The batch whose labels, together, say most about which member is right."""
-    source, count = snapshot.probabilities, len(snapshot.candidates)
+    source, count = view.probabilities, len(view.candidates)
     if count > EXACT_ROWS:
-        snapshot.note(f"greedy picks came from the {_SHORTLIST:,} highest BALD scores")
+        job.note(f"greedy picks came from the {_SHORTLIST:,} highest BALD scores")
         count = _SHORTLIST
     scorer = Scorer(bald_score, source)
-    rows, scores = top(snapshot.compute, scorer, snapshot.candidates, count, Ties.of(rng))
+    rows, scores = top_k(job.compute, scorer, view.candidates, count, Ties.of(job.rng))
 
     def members(places: Ints) -> Tensor:
         order = np.argsort(rows[places])
-        found = snapshot.compute.gather(Probabilities.of_members, source, rows[places[order]])
+        found = job.compute.gather(Probabilities.of_members, source, rows[places[order]])
         return found[np.argsort(order)]
 
-    known = _Configurations(members(np.zeros(1, np.int64))[0], options.configurations, rng)
-    bounds, fresh, leaders = scores.copy(), np.ones(len(rows), bool), 64
-    picks: list[int] = []
-    gains = []
-    while len(picks) < min(size, _MOST_GREEDY) and not known.saturated:
-        best = int(bounds.argmax())
-        if fresh[best]:
-            picks.append(best)
-            gains.append(bounds[best])
-            known.observe(members(np.array([best]))[0])
-            bounds[best], fresh[:], leaders = -np.inf, False, 64
-            continue
-        stale = np.flatnonzero(~fresh & (bounds > -np.inf))
-        stale = np.sort(stale[largest(bounds[stale], leaders)])
+    known = _Configurations(members(np.zeros(1, np.int64))[0], options.configurations, job.rng)
+    bounds, fresh = scores.copy(), np.ones(len(rows), bool)
+
+    def refresh(stale: Ints) -> None:
         for tile in tiles(len(stale), source.width):
-            bounds[stale[tile]] = known.gains(members(stale[tile]), snapshot)
-        fresh[stale], leaders = True, 2 * leaders
+            bounds[stale[tile]] = known.gains(members(stale[tile]), job.compute.check)
+        fresh[stale] = True
+
+    picks, gains, most = [], [], min(size, _MOST_GREEDY)
+    greedy = lazy_greedy(
+        bounds, fresh, refresh, lambda tries: _LEADERS << tries, lambda: int(bounds.argmax())
+    )
+    for best, gain in islice(greedy, most):
+        picks.append(best)
+        gains.append(gain)
+        known.observe(members(np.array([best]))[0])
+        job.compute.progress(len(picks) / most)
+        if known.saturated:
+            break
 
     if len(picks) == size:
         return rows[picks], np.array(gains)
-    snapshot.note(f"after {len(picks)} greedy picks the rest were drawn by their BALD scores")
-    rest = np.setdiff1d(snapshot.candidates, rows[picks], assume_unique=True)
-    drawn, drawn_scores = power_sample(snapshot.compute, scorer, rest, 4 * size, 1.0, rng)
+    job.note(f"after {len(picks)} greedy picks the rest were drawn by their BALD scores")
+    rest = np.setdiff1d(view.candidates, rows[picks], assume_unique=True)
+    drawn, drawn_scores = power_sample(job.compute, scorer, rest, 4 * size, 1.0, job.rng)
     # Copies have the same score.
     first = np.unique(np.concatenate([scores[picks], drawn_scores]), return_index=True)[1]
     is_copy = ~np.isin(np.arange(len(drawn)) + len(picks), first)
@@ -123,13 +132,13 @@ class _Configurations:
             self._posterior *= pick.T[labels]
             self._posterior /= self._posterior.sum(1, keepdim=True)
 
-    def gains(self, p: Tensor, snapshot: Snapshot) -> Floats:
+    def gains(self, p: Tensor, check: Check) -> Floats:
         # Sampling noise is far above float32's, which is several times faster.
         dtype = torch.float64 if self._sources is None else torch.float32
         posterior, chances = self._posterior.to(dtype), self._chances.to(dtype)
         out = -entropy_of(p.double()).mean(1)
         for tile in device_tiles(p.device, len(p), len(posterior) * self._classes, 1 << 19):
-            snapshot.compute.check()
+            check()
             predicted = p[tile].to(dtype).transpose(1, 2) @ posterior.T
             logs = predicted.clamp(min=1e-30).log_()
             out[tile] -= (logs.mul_(predicted).sum(1) * chances).sum(1)

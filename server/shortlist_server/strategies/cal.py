@@ -11,20 +11,25 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from shortlist.errors import MissingInput
-from shortlist_index.arrays import Ints
-from shortlist_index.neighbours import choose_method, top_by_neighbours
-from shortlist_index.ranking import Ranked, Ties
-from shortlist_index.spaces import Probabilities
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES
-from shortlist_server.strategies.snapshot import Snapshot
-from shortlist_server.strategies.uncertainty import as_problems
+from shortlist_index.backend import Ints
+from shortlist_index.knn import choose_method, top_by_neighbours
+from shortlist_index.sharding import Ranked, Ties
+from shortlist_index.vectors import Probabilities
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    PROBABILITIES,
+    JobContext,
+    PoolView,
+    as_problems,
+    bounded,
+    labeled_with,
+    strategy,
+)
 
 _LEAST_PROBABILITY = torch.finfo(torch.float32).tiny
 _ROUNDING = 1e-4
@@ -37,27 +42,27 @@ class Options:
 
 
 @strategy("cal", EMBEDDINGS, PROBABILITIES)
-def cal(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def cal(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The samples whose predictions differ most from those of their labeled neighbours."""
-    space, probabilities, rows = snapshot.embeddings, snapshot.probabilities, snapshot.candidates
-    labeled = snapshot.labeled_with("embeddings and probabilities", space, probabilities)
+    space, probabilities, rows = view.embeddings, view.probabilities, view.candidates
+    labeled = labeled_with(job, view, "embeddings and probabilities", space, probabilities)
     if not len(labeled):
         raise MissingInput(
             'cal needs labeled samples, and the pool has none. Pick the first batch with "auto".'
         )
-    snapshot.check_backend(options.backend)
+    job.check_backend(options.backend)
     method = choose_method(
-        options.backend, len(rows), len(labeled), space.width, snapshot.compute.device
+        options.backend, len(rows), len(labeled), space.width, job.compute.device
     )
     if method == "ivf":
-        snapshot.note('neighbours came from an approximate index (IVF); backend="torch" is exact')
+        job.note('neighbours came from an approximate index (IVF); backend="torch" is exact')
 
     def divergence(kept: Ints) -> Divergence:
-        return Divergence(probabilities, snapshot.compute.gather(_outcomes, probabilities, kept))
+        return Divergence(probabilities, job.compute.gather(_outcomes, probabilities, kept))
 
     k = min(options.neighbours, len(labeled))
     return top_by_neighbours(
-        snapshot.compute, space, rows, labeled, divergence, k, size, method, Ties.of(rng)
+        job.compute, space, rows, labeled, divergence, k, size, method, Ties.of(job.rng)
     )
 
 

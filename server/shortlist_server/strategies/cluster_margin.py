@@ -12,13 +12,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortlist_index.arrays import places_within
-from shortlist_index.ranking import Ranked
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.clusters import clusters_of
-from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
-from shortlist_server.strategies.snapshot import Snapshot
-from shortlist_server.strategies.uncertainty import most_uncertain
+from shortlist_index.backend import places_within
+from shortlist_index.sharding import Ranked
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    PROBABILITIES,
+    JobContext,
+    PoolView,
+    ScoreOptions,
+    bounded,
+    clusters_of,
+    most_uncertain,
+    pending_with,
+    sample_of,
+    strategy,
+)
 
 
 @dataclass(frozen=True)
@@ -29,15 +37,13 @@ class Options(ScoreOptions):
 
 
 @strategy("cluster_margin", EMBEDDINGS, PROBABILITIES)
-def cluster_margin(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options
-) -> Ranked:
+def cluster_margin(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The lowest margins, spread over fine clusters with the rarest first."""
-    rows, scores = most_uncertain(snapshot, options, options.beta * size, rng)
-    pending = snapshot.pending_with(snapshot.embeddings)
-    pool = np.unique(np.concatenate([rows, pending, snapshot.sample(rng, options.sample)]))
-    clusters = clusters_of(snapshot, pool, max(1, len(pool) // options.cluster_size), rng)
-    shuffled = rng.permutation(len(rows))
+    rows, scores = most_uncertain(job, view, options, options.beta * size)
+    pending = pending_with(job, view, view.embeddings)
+    pool = np.unique(np.concatenate([rows, pending, sample_of(job, view, options.sample)]))
+    clusters = clusters_of(job, view, pool, max(1, len(pool) // options.cluster_size))
+    shuffled = job.rng.permutation(len(rows))
     groups = clusters[np.searchsorted(pool, rows[shuffled])]
     waiting = np.bincount(clusters[np.searchsorted(pool, pending)], minlength=clusters.max() + 1)
     turns = waiting[groups] + places_within(groups)

@@ -14,15 +14,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Ints, Mask
-from shortlist_index.ranking import Ranked, Scorer
-from shortlist_index.spaces import Probabilities
-from shortlist_index.votes import Votes
-from shortlist_server.strategies.base import strategy
-from shortlist_server.strategies.needs import COMMITTEE, VOTES
-from shortlist_server.strategies.ranked import RankOptions, rank
-from shortlist_server.strategies.snapshot import Snapshot
-from shortlist_server.strategies.uncertainty import as_problems, entropy_of, entropy_score
+from shortlist_index.backend import Ints
+from shortlist_index.sharding import Ranked, Scorer
+from shortlist_index.vectors import Derived, Probabilities, Votes
+from shortlist_server.acquisition import (
+    COMMITTEE,
+    VOTES,
+    JobContext,
+    PoolView,
+    RankOptions,
+    bald_score,
+    entropy_score,
+    rank,
+    strategy,
+)
 
 
 def vote_entropy_score(source: Votes, rows: Ints, device: torch.device) -> Tensor:
@@ -33,83 +38,59 @@ def variation_ratio_score(source: Votes, rows: Ints, device: torch.device) -> Te
     return 1 - source.agreeing(rows, device)[:, :, -1].mean(1)
 
 
-def bald_score(source: Probabilities, rows: Ints, device: torch.device) -> Tensor:
-    p = as_problems(source.of_members(rows, device).double(), source.multilabel)
-    return (entropy_of(p.mean(1)) - entropy_of(p).mean(1)).mean(1).clamp_(min=0)
-
-
 def mean_std_score(source: Probabilities, rows: Ints, device: torch.device) -> Tensor:
     p = source.of_members(rows, device).double()
     return p.sub_(p.mean(1, keepdim=True)).square_().mean(1).sqrt_().mean(1)
 
 
 @strategy("vote_entropy", VOTES)
-def vote_entropy(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions
-) -> Ranked:
+def vote_entropy(job: JobContext, view: PoolView, size: int, options: RankOptions) -> Ranked:
     """The highest entropy of the members' votes."""
-    return rank(snapshot, Scorer(vote_entropy_score, snapshot.votes), size, rng, options)
+    return rank(job, view, Scorer(vote_entropy_score, view.votes), size, options)
 
 
 @strategy("consensus_entropy", COMMITTEE)
-def consensus_entropy(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions
-) -> Ranked:
+def consensus_entropy(job: JobContext, view: PoolView, size: int, options: RankOptions) -> Ranked:
     """The highest entropy of the members' mean probabilities."""
-    return rank(snapshot, Scorer(entropy_score, snapshot.probabilities), size, rng, options)
+    return rank(job, view, Scorer(entropy_score, view.probabilities), size, options)
 
 
 @strategy("bald", COMMITTEE)
-def bald(snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions) -> Ranked:
+def bald(job: JobContext, view: PoolView, size: int, options: RankOptions) -> Ranked:
     """The entropy of the mean less the members' mean entropy: each is sure, but they differ."""
-    return rank(snapshot, Scorer(bald_score, snapshot.probabilities), size, rng, options)
+    return rank(job, view, Scorer(bald_score, view.probabilities), size, options)
 
 
 @strategy("mean_std", COMMITTEE)
-def mean_std(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions
-) -> Ranked:
+def mean_std(job: JobContext, view: PoolView, size: int, options: RankOptions) -> Ranked:
     """The highest standard deviation over members, averaged over classes."""
-    return rank(snapshot, Scorer(mean_std_score, snapshot.probabilities), size, rng, options)
+    return rank(job, view, Scorer(mean_std_score, view.probabilities), size, options)
 
 
 @strategy("variation_ratio", VOTES)
-def variation_ratio(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions
-) -> Ranked:
+def variation_ratio(job: JobContext, view: PoolView, size: int, options: RankOptions) -> Ranked:
     """The largest share of members outside the majority. Consensus entropy breaks ties."""
     if options.temperature:
-        return rank(snapshot, Scorer(variation_ratio_score, snapshot.votes), size, rng, options)
-    soft = snapshot.has_probabilities and snapshot.probabilities.has(snapshot.candidates).all()
-    source = _WithTieBreak(snapshot.votes, snapshot.probabilities if soft else None)
-    rows, keys = rank(snapshot, Scorer(_ratio_then_entropy, source), size, rng, options)
+        return rank(job, view, Scorer(variation_ratio_score, view.votes), size, options)
+    soft = view.has_probabilities and view.probabilities.has(view.candidates).all()
+    source = _WithTieBreak(view.votes, view.probabilities if soft else None)
+    rows, keys = rank(job, view, Scorer(_ratio_then_entropy, source), size, options)
     return rows, np.floor(keys) / source.steps
 
 
 @dataclass(frozen=True)
-class _WithTieBreak:
+class _WithTieBreak(Derived):
     votes: Votes
     probabilities: Probabilities | None
 
     @property
     def steps(self) -> int:
-        """The ratio is a multiple of one over this."""
+        """The variation ratio is always a multiple of 1 / steps."""
         return self.votes.members * (self.votes.classes if self.votes.multilabel else 1)
-
-    @property
-    def width(self) -> int:
-        return (self.probabilities or self.votes).width
-
-    @property
-    def key(self) -> object:
-        return self.votes.key, self.probabilities and self.probabilities.key
-
-    def has(self, rows: Ints) -> Mask:
-        return self.votes.has(rows)
 
 
 def _ratio_then_entropy(source: _WithTieBreak, rows: Ints, device: torch.device) -> Tensor:
-    """A whole number for the ratio, and a fraction for the entropy."""
+    """One key to sort by both: its whole part is the ratio, and its fraction the entropy."""
     if source.probabilities:
         entropy = entropy_score(source.probabilities, rows, device)
     else:

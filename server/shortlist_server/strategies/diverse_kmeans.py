@@ -11,13 +11,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortlist_index.arrays import largest
-from shortlist_index.ranking import Ranked
-from shortlist_index.representatives import needs_regions, representatives
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
-from shortlist_server.strategies.snapshot import Snapshot
-from shortlist_server.strategies.uncertainty import as_weights, most_uncertain
+from shortlist_index.backend import largest
+from shortlist_index.clustering import needs_regions, representatives
+from shortlist_index.sharding import Ranked
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    PROBABILITIES,
+    JobContext,
+    PoolView,
+    ScoreOptions,
+    as_weights,
+    bounded,
+    most_uncertain,
+    pending_with,
+    strategy,
+)
 
 
 @dataclass(frozen=True)
@@ -26,15 +34,13 @@ class Options(ScoreOptions):
 
 
 @strategy("diverse_kmeans", EMBEDDINGS, PROBABILITIES)
-def diverse_kmeans(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options
-) -> Ranked:
+def diverse_kmeans(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """One sample from each cluster of the most uncertain ones."""
-    rows, scores = most_uncertain(snapshot, options, options.beta * size, rng)
-    space = snapshot.embeddings
+    rows, scores = most_uncertain(job, view, options, options.beta * size)
+    space = view.embeddings
     if size < len(rows) and needs_regions(size, len(rows), space.width):
-        snapshot.note("a batch this large is clustered one region at a time")
-    weights, pending = as_weights(scores), snapshot.pending_points(space)
-    places = np.sort(representatives(snapshot.compute, space, rows, weights, size, pending, rng))
+        job.note("a batch this large is clustered one region at a time")
+    weights, pending = as_weights(scores), job.compute.take(space, pending_with(job, view, space))
+    places = np.sort(representatives(job.compute, space, rows, weights, size, pending, job.rng))
     places = places[largest(scores[places], size)]
     return rows[places], options.signed(scores[places])

@@ -7,24 +7,28 @@ label sets to sum over, so it takes the root of the expected squared length.
 Cost: one pass over the probabilities for each model, then a partial sort.
 """
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Ints
-from shortlist_index.ranking import Ranked, Scorer, WithProbabilities
-from shortlist_index.spaces import Space
-from shortlist_server.strategies.base import strategy
-from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES
-from shortlist_server.strategies.ranked import RankOptions, rank
-from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_index.backend import Ints
+from shortlist_index.sharding import Ranked, Scorer
+from shortlist_index.vectors import Space, WithProbabilities
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    PROBABILITIES,
+    JobContext,
+    PoolView,
+    RankOptions,
+    rank,
+    strategy,
+)
 
 
 @strategy("egl", EMBEDDINGS, PROBABILITIES)
-def egl(snapshot: Snapshot, size: int, rng: np.random.Generator, options: RankOptions) -> Ranked:
+def egl(job: JobContext, view: PoolView, size: int, options: RankOptions) -> Ranked:
     """The longest expected gradient of the last layer."""
-    source = WithProbabilities(snapshot.embeddings, snapshot.probabilities)
-    return rank(snapshot, Scorer(_expected_length, source), size, rng, options)
+    source = WithProbabilities(view.embeddings, view.probabilities)
+    return rank(job, view, Scorer(_expected_length, source), size, options)
 
 
 def _expected_length(source: WithProbabilities[Space], rows: Ints, device: torch.device) -> Tensor:

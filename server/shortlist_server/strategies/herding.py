@@ -19,17 +19,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Floats, Ints, spread
-from shortlist_index.centres import Centres
-from shortlist_index.kernels import gaussian
-from shortlist_index.moments import typical_radius
-from shortlist_index.ranking import Ranked
-from shortlist_index.spaces import Probabilities
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.covering import cover_rows
-from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
-from shortlist_server.strategies.snapshot import Snapshot
-from shortlist_server.strategies.uncertainty import as_weights, margin_of
+from shortlist_index.backend import Floats, Ints, fixed_sample
+from shortlist_index.distance import ExactKnn, gaussian
+from shortlist_index.models import typical_radius
+from shortlist_index.sharding import Ranked
+from shortlist_index.vectors import Probabilities
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    PROBABILITIES,
+    JobContext,
+    PoolView,
+    ScoreOptions,
+    as_weights,
+    bounded,
+    cover_rows,
+    covered_points,
+    labeled_with,
+    margin_of,
+    sample_of,
+    strategy,
+)
 
 _CALIBRATION_ROWS = 2000
 
@@ -46,69 +55,70 @@ class UncertainOptions(Options, ScoreOptions):
 
 
 @strategy("herding", EMBEDDINGS)
-def herding(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def herding(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The samples that most raise a smooth coverage of the pool."""
     return _herd(
-        snapshot, snapshot.sample(rng, max(options.sample, 2 * size)), None, size, rng, options
+        job, view, sample_of(job, view, max(options.sample, 2 * size)), None, size, options
     )
 
 
 @strategy("uncertainty_herding", EMBEDDINGS, PROBABILITIES)
 def uncertainty_herding(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: UncertainOptions
+    job: JobContext, view: PoolView, size: int, options: UncertainOptions
 ) -> Ranked:
     """Herding that counts each covered sample by its uncertainty."""
-    rows, weights = snapshot.sample(rng, max(options.sample, 2 * size)), None
+    rows, weights = sample_of(job, view, max(options.sample, 2 * size)), None
     if options.score:
-        scorer = options.pushed.find(snapshot)
-        weights = as_weights(
-            snapshot.compute.gather(scorer.function, scorer.source, rows).cpu().numpy()
-        )
-    elif len(snapshot.labeled):
-        p = snapshot.compute.gather(Probabilities.mean, snapshot.probabilities, rows)
-        if options.calibrate and not snapshot.multilabel:
-            p = _calibrated(p, _neighbour_accuracy(snapshot))
-        weights = as_weights(margin_of(p, snapshot.multilabel).cpu().numpy())
-    return _herd(snapshot, rows, weights, size, rng, options)
+        scorer = options.pushed.scorer(view)
+        weights = as_weights(job.compute.gather(scorer.function, scorer.source, rows).cpu().numpy())
+    elif len(view.labeled):
+        p = job.compute.gather(Probabilities.mean, view.probabilities, rows)
+        if options.calibrate and not view.multilabel:
+            p = _calibrated(p, _neighbour_accuracy(job, view))
+        weights = as_weights(margin_of(p, view.multilabel).cpu().numpy())
+    return _herd(job, view, rows, weights, size, options)
 
 
 def _herd(
-    snapshot: Snapshot,
+    job: JobContext,
+    view: PoolView,
     rows: Ints,
     weights: Floats | None,
     size: int,
-    rng: np.random.Generator,
     options: Options,
 ) -> Ranked:
-    space, sigma = snapshot.embeddings, options.sigma
+    space, sigma = view.embeddings, options.sigma
     if sigma is None:
-        some = spread(rows, 1000)
-        unit = np.allclose(space.lengths(some, snapshot.compute.device), 1, atol=0.01)
-        sigma = 1.0 if unit else typical_radius(snapshot.compute.take(space, some))
-    priority = rng.random(len(rows)) if weights is None else weights
-    covered = snapshot.covered_points(space)
+        some = fixed_sample(rows, 1000)
+        unit = np.allclose(space.lengths(some, job.compute.device), 1, atol=0.01)
+        sigma = 1.0 if unit else typical_radius(job.compute.take(space, some))
+    priority = job.rng.random(len(rows)) if weights is None else weights
+    covered = covered_points(job, view, space)
     return cover_rows(
-        snapshot, space, (rows, priority), (rows, weights), covered, gaussian(sigma**2), size, rng
+        job, space, (rows, priority), (rows, weights), covered, gaussian(sigma**2), size
     )
 
 
-def _neighbour_accuracy(snapshot: Snapshot) -> float:
-    rows = snapshot.labeled_with("embeddings", snapshot.embeddings)
-    rows, labels = snapshot.labels_of(spread(rows, 10 * _CALIBRATION_ROWS))
+def _neighbour_accuracy(job: JobContext, view: PoolView) -> float:
+    rows = labeled_with(job, view, "embeddings", view.embeddings)
+    rows = fixed_sample(rows, 10 * _CALIBRATION_ROWS)
     if len(rows) < 2:
         return 0.5
     points, asked = (
-        snapshot.compute.take(snapshot.embeddings, rows),
-        spread(np.arange(len(rows)), _CALIBRATION_ROWS),
+        job.compute.take(view.embeddings, rows),
+        fixed_sample(np.arange(len(rows)), _CALIBRATION_ROWS),
     )
-    pairs = Centres(points).nearest(points[asked], 2).cpu().numpy()
-    others, classes = np.where(pairs[:, 0] == asked, pairs[:, 1], pairs[:, 0]), np.array(labels)
+    pairs = ExactKnn(points).nearest(points[asked], 2).cpu().numpy()
+    others, classes = (
+        np.where(pairs[:, 0] == asked, pairs[:, 1], pairs[:, 0]),
+        np.array(view.labels.of(rows)),
+    )
     return float(((classes[others] == classes[asked]).sum() + 1) / (len(asked) + 2))
 
 
 def _calibrated(p: Tensor, accuracy: float) -> Tensor:
     logits = p.clamp(min=torch.finfo(p.dtype).tiny).log_()
-    some, low, high = logits[spread(np.arange(len(p)), _CALIBRATION_ROWS)], -7.0, 7.0
+    some, low, high = logits[fixed_sample(np.arange(len(p)), _CALIBRATION_ROWS)], -7.0, 7.0
     for _ in range(16):
         middle = (low + high) / 2
         too_sure = (some * 2**middle).softmax(1).amax(1).mean() > accuracy

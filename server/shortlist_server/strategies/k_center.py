@@ -13,13 +13,19 @@ from typing import Literal
 
 import numpy as np
 
-from shortlist_index.k_center import farthest
-from shortlist_index.k_center import k_center as greedy
-from shortlist_index.moments import farthest_from_mean
-from shortlist_index.ranking import Ranked
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.needs import EMBEDDINGS, GRADIENTS
-from shortlist_server.strategies.snapshot import Need, Snapshot
+from shortlist_index.models import farthest_from_mean
+from shortlist_index.selection import farthest_from_centres, greedy_k_center
+from shortlist_index.sharding import Ranked
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    GRADIENTS,
+    JobContext,
+    Need,
+    PoolView,
+    bounded,
+    covered_points,
+    strategy,
+)
 
 
 @dataclass(frozen=True)
@@ -33,25 +39,27 @@ class Options:
 
 
 @strategy("k_center", EMBEDDINGS)
-def k_center(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def k_center(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """Each pick is the sample farthest from everything labeled, pending or already picked."""
     need = GRADIENTS if options.space == "gradients" else EMBEDDINGS
-    space, rows = need.find(snapshot), snapshot.candidates
-    snapshot.check_backend(options.backend)
+    space, rows = need.find(view), view.candidates
+    job.check_backend(options.backend)
     if options.backend == "faiss" and space.probabilities:
-        snapshot.note("derived gradient embeddings have no FAISS index, so torch swept them")
+        job.note("derived gradient embeddings have no FAISS index, so torch swept them")
 
-    centres, first = snapshot.covered_points(space, need.name), rows[:0]
+    centres, first = covered_points(job, view, space, need.name), rows[:0]
     backend: Literal["faiss", "torch"] = "faiss" if options.backend == "faiss" else "torch"
     if count := min(int(options.outliers * len(rows) + 1e-9), len(rows) - size):
         if len(centres):
-            outliers = farthest(snapshot.compute, space, rows, centres, count, backend)
+            outliers = farthest_from_centres(job.compute, space, rows, centres, count, backend)
         else:
-            outliers = farthest_from_mean(snapshot.compute, space, rows, count)
+            outliers = farthest_from_mean(job.compute, space, rows, count)
         rows = np.setdiff1d(rows, outliers, assume_unique=True)
-        snapshot.note(f"{count:,} outliers were set aside")
+        job.note(f"{count:,} outliers were set aside")
     if not len(centres):
-        first = rng.choice(rows, 1)
-        centres, rows = snapshot.compute.take(space, first), rows[rows != first[0]]
-    picks, distances = greedy(snapshot.compute, space, rows, centres, size - len(first), backend)
+        first = job.rng.choice(rows, 1)
+        centres, rows = job.compute.take(space, first), rows[rows != first[0]]
+    picks, distances = greedy_k_center(
+        job.compute, space, rows, centres, size - len(first), backend
+    )
     return np.concatenate([first, picks]), np.concatenate([np.full(len(first), np.inf), distances])

@@ -13,13 +13,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import Ints
-from shortlist_index.ranking import Ranked, Scorer, Ties, WithProbabilities, stored_score, top
-from shortlist_index.spaces import Matrix
-from shortlist_server.strategies.base import strategy
-from shortlist_server.strategies.needs import PROBABILITIES, PushedScore
-from shortlist_server.strategies.snapshot import Need, Snapshot
-from shortlist_server.strategies.uncertainty import entropy_score
+from shortlist_index.backend import Ints
+from shortlist_index.sharding import Ranked, Scorer, Ties, stored_score, top_k
+from shortlist_index.vectors import Matrix, WithProbabilities
+from shortlist_server.acquisition import (
+    PROBABILITIES,
+    JobContext,
+    Need,
+    PoolView,
+    PushedScore,
+    entropy_score,
+    strategy,
+)
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,16 @@ class Options:
 
 
 @strategy("mal", PushedScore(), PROBABILITIES)
-def mal(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def mal(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The highest entropy among the samples that a discriminator takes for unlabeled."""
-    compute, rows = snapshot.compute, snapshot.candidates
-    pushed, ties = PushedScore(options.score), Ties.of(rng)
-    source = WithProbabilities(pushed.matrix(snapshot), snapshot.probabilities)
-    picks, entropies = top(compute, Scorer(_entropy_if_unlike, source), rows, size, ties)
+    compute, rows = job.compute, view.candidates
+    pushed, ties = PushedScore(options.score), Ties.of(job.rng)
+    source = WithProbabilities(pushed.find(view), view.probabilities)
+    picks, entropies = top_k(compute, Scorer(_entropy_if_unlike, source), rows, size, ties)
     if entropies[-1] >= 0:
         return picks, entropies
-    lowest = top(compute, replace(pushed, largest=False).find(snapshot), rows, size, ties)[0]
-    return top(compute, Scorer(entropy_score, snapshot.probabilities), np.sort(lowest), size, ties)
+    lowest = top_k(compute, replace(pushed, largest=False).scorer(view), rows, size, ties)[0]
+    return top_k(compute, Scorer(entropy_score, view.probabilities), np.sort(lowest), size, ties)
 
 
 def _entropy_if_unlike(

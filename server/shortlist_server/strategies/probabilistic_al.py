@@ -15,16 +15,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortlist_index.arrays import spread
-from shortlist_index.device import device_tiles
-from shortlist_index.kernels import Kernel, gaussian
-from shortlist_index.moments import total_variance
-from shortlist_index.ranking import Ranked, Ties
-from shortlist_index.spaces import Probabilities
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
-from shortlist_server.strategies.snapshot import EXACT_ROWS, Snapshot
-from shortlist_server.strategies.uncertainty import as_problems, most_uncertain
+from shortlist_index.backend import device_tiles, fixed_sample
+from shortlist_index.distance import Kernel, gaussian
+from shortlist_index.models import total_variance
+from shortlist_index.sharding import Ranked, Ties
+from shortlist_index.vectors import Probabilities
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    EXACT_ROWS,
+    PROBABILITIES,
+    JobContext,
+    PoolView,
+    ScoreOptions,
+    as_problems,
+    bounded,
+    labeled_with,
+    most_uncertain,
+    pending_with,
+    strategy,
+)
 
 _FLOAT64_PRODUCT = 1 << 30
 _POOL_SAMPLE = 10_000
@@ -37,19 +46,17 @@ class Options:
 
 
 @strategy("probabilistic_al", EMBEDDINGS, PROBABILITIES)
-def probabilistic_al(
-    snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options
-) -> Ranked:
+def probabilistic_al(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The largest expected gain in accuracy, given how many labels are already nearby."""
-    compute, space, rows = snapshot.compute, snapshot.embeddings, snapshot.candidates
-    labeled = snapshot.labeled_with("embeddings", space)
-    everyone = np.sort(np.concatenate([rows, labeled, snapshot.pending_with(space)]))
-    pool = compute.take(space, spread(everyone, _POOL_SAMPLE))
+    compute, space, rows = job.compute, view.embeddings, view.candidates
+    labeled = labeled_with(job, view, "embeddings", space)
+    everyone = np.sort(np.concatenate([rows, labeled, pending_with(job, view, space)]))
+    pool = compute.take(space, fixed_sample(everyone, _POOL_SAMPLE))
     if len(pool) < len(everyone) and (options.density or options.gamma is None):
-        snapshot.note(f"the pool's spread and density were measured on {len(pool):,} samples")
+        job.note(f"the pool's spread and density were measured on {len(pool):,} samples")
     if len(rows) > max(EXACT_ROWS, size):
-        rows = most_uncertain(snapshot, ScoreOptions(), max(EXACT_ROWS, size), rng)[0]
-        snapshot.note(f"only the {len(rows):,} lowest margins were scored")
+        rows = most_uncertain(job, view, ScoreOptions(), max(EXACT_ROWS, size))[0]
+        job.note(f"only the {len(rows):,} lowest margins were scored")
 
     gamma = options.gamma
     if gamma is None:
@@ -59,18 +66,17 @@ def probabilistic_al(
     mass = Kernel(compute.take(space, labeled), shape, dtype)
     density = Kernel(pool, shape) if options.density else None
     scores = np.empty(len(rows))
-    width = max(space.width, snapshot.probabilities.width)
+    width = max(space.width, view.probabilities.width)
     for tile in device_tiles(compute.device, len(rows), width):
         points = compute.take(space, rows[tile])
-        p = compute.gather(Probabilities.mean, snapshot.probabilities, rows[tile]).double()
-        counts = (
-            as_problems(p, snapshot.multilabel) * mass.sums(points, compute.check)[:, None, None]
-        )
+        p = compute.gather(Probabilities.mean, view.probabilities, rows[tile]).double()
+        counts = as_problems(p, view.multilabel) * mass.sums(points, compute.check)[:, None, None]
         gains = _expected_gain(counts).mean(1)
         if density:
             gains *= density.sums(points, compute.check) / len(pool)
+        compute.progress(tile.stop / len(rows))
         scores[tile] = gains.cpu().numpy()
-    best = Ties.of(rng).largest(scores, size)
+    best = Ties.of(job.rng).largest(scores, size)
     return rows[best], scores[best]
 
 

@@ -12,15 +12,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortlist_index.arrays import Ints, spread
-from shortlist_index.centres import Centres
-from shortlist_index.kernels import Ball
-from shortlist_index.ranking import Ranked
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.clusters import clusters_of
-from shortlist_server.strategies.covering import cover_rows
-from shortlist_server.strategies.needs import EMBEDDINGS
-from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_index.backend import Ints, fixed_sample
+from shortlist_index.distance import Ball, ExactKnn
+from shortlist_index.sharding import Ranked
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    JobContext,
+    PoolView,
+    bounded,
+    clusters_of,
+    cover_rows,
+    covered_points,
+    sample_of,
+    strategy,
+)
 
 _PURITY = 0.95
 _PURITY_BALLS = 1000
@@ -34,49 +39,41 @@ class Options:
 
 
 @strategy("probcover", EMBEDDINGS)
-def probcover(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def probcover(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The samples whose balls hold the most samples that no label is near."""
-    rows, radius = snapshot.sample(rng, max(options.sample, 2 * size)), options.radius
+    rows, radius = sample_of(job, view, max(options.sample, 2 * size)), options.radius
     if radius is None:
-        classes = options.classes or _known_classes(snapshot)
-        radius = _pure_radius(snapshot, spread(rows, options.sample), classes, rng)
-        snapshot.note(f"the radius is {radius:.4g}, from {classes} clusters")
-    covered = snapshot.covered_points(snapshot.embeddings)
-    return cover_rows(
-        snapshot,
-        snapshot.embeddings,
-        (rows, rng.random(len(rows))),
-        (rows, None),
-        covered,
-        Ball(radius**2),
-        size,
-        rng,
-    )
+        classes = options.classes or _known_classes(view)
+        radius = _pure_radius(job, view, fixed_sample(rows, options.sample), classes)
+        job.note(f"the radius is {radius:.4g}, from {classes} clusters")
+    covered = covered_points(job, view, view.embeddings)
+    candidates, ball = (rows, job.rng.random(len(rows))), Ball(radius**2)
+    return cover_rows(job, view.embeddings, candidates, (rows, None), covered, ball, size)
 
 
-def _known_classes(snapshot: Snapshot) -> int:
-    count = len(snapshot.classes)
-    if count < 2 and not snapshot.multilabel:
-        count = len(set(snapshot.labels_of(spread(snapshot.labeled, 10_000))[1]))
+def _known_classes(view: PoolView) -> int:
+    count = len(view.classes)
+    if count < 2 and not view.multilabel:
+        count = len(set(view.labels.of(fixed_sample(view.labeled, 10_000))))
     return min(count, 2048) if count >= 2 else 10
 
 
-def _pure_radius(snapshot: Snapshot, rows: Ints, classes: int, rng: np.random.Generator) -> float:
+def _pure_radius(job: JobContext, view: PoolView, rows: Ints, classes: int) -> float:
     """A ball is pure until it reaches the nearest sample of another cluster."""
-    groups = clusters_of(snapshot, rows, classes, rng)
+    groups = clusters_of(job, view, rows, classes)
     if (groups == groups[0]).all():
         return 0.0
     points, balls = (
-        snapshot.compute.take(snapshot.embeddings, rows),
-        spread(np.arange(len(rows)), _PURITY_BALLS),
+        job.compute.take(view.embeddings, rows),
+        fixed_sample(np.arange(len(rows)), _PURITY_BALLS),
     )
     # Two clusters differ in some bit of their numbers, so a few searches serve all of them.
     reach = np.full(len(balls), np.inf)
     for bit in range(int(groups.max()).bit_length()):
         for side in (0, 1):
-            snapshot.compute.check()
+            job.compute.check()
             on_side = (groups >> bit) & 1 == side
-            others = Centres(points[np.flatnonzero(~on_side)])
+            others = ExactKnn(points[np.flatnonzero(~on_side)])
             found = others.least_distances(points[balls[on_side[balls]]]).cpu().numpy()
             reach[on_side[balls]] = np.minimum(reach[on_side[balls]], found)
     return float(np.sqrt(np.quantile(reach, 1 - _PURITY)))

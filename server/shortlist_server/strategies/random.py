@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from shortlist_index.ranking import Ranked
-from shortlist_server.strategies.base import NoOptions, strategy
-from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_index.sharding import Ranked
+from shortlist_server.acquisition import JobContext, NoOptions, PoolView, strategy
 
 
 @strategy("random")
-def random(snapshot: Snapshot, size: int, rng: np.random.Generator, options: NoOptions) -> Ranked:
+def random(job: JobContext, view: PoolView, size: int, options: NoOptions) -> Ranked:
     """A uniform draw. Every score is 0."""
-    return rng.choice(snapshot.candidates, size, replace=False), np.zeros(size)
+    return job.rng.choice(view.candidates, size, replace=False), np.zeros(size)

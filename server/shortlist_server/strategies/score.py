@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from shortlist_index.ranking import Ranked
-from shortlist_server.strategies.base import strategy
-from shortlist_server.strategies.needs import PushedScore, ScoreOptions
-from shortlist_server.strategies.ranked import RankOptions, rank
-from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_index.sharding import Ranked
+from shortlist_server.acquisition import (
+    JobContext,
+    PoolView,
+    PushedScore,
+    RankOptions,
+    ScoreOptions,
+    rank,
+    strategy,
+)
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Options(ScoreOptions, RankOptions):
 
 
 @strategy("score", PushedScore())
-def score(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def score(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The largest, or the smallest, values of a pushed score."""
-    rows, scores = rank(snapshot, options.pushed.find(snapshot), size, rng, options)
+    rows, scores = rank(job, view, options.pushed.scorer(view), size, options)
     return rows, scores if options.largest else -scores

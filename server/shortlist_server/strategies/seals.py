@@ -12,13 +12,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortlist_index.arrays import tiles
-from shortlist_index.ranking import Ranked, Ties, top
-from shortlist_index.search import search
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
-from shortlist_server.strategies.snapshot import Snapshot
-from shortlist_server.strategies.uncertainty import uncertainty_of
+from shortlist_index.backend import tiles
+from shortlist_index.knn import knn_search
+from shortlist_index.sharding import Ranked, Ties, top_k
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    PROBABILITIES,
+    JobContext,
+    PoolView,
+    ScoreOptions,
+    bounded,
+    labeled_with,
+    strategy,
+    uncertainty_of,
+)
 
 _RESULTS_AT_ONCE = 1 << 19
 
@@ -29,23 +36,28 @@ class Options(ScoreOptions):
 
 
 @strategy("seals", EMBEDDINGS, PROBABILITIES)
-def seals(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def seals(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The most uncertain neighbours of the labeled samples: for rare classes in huge pools."""
-    compute, space, rows = snapshot.compute, snapshot.embeddings, snapshot.candidates
-    labeled, near = snapshot.labeled_with("embeddings", space), np.zeros(rows[-1] + 2, bool)
+    compute, space, rows = job.compute, view.embeddings, view.candidates
+    labeled, near = labeled_with(job, view, "embeddings", space), np.zeros(rows[-1] + 2, bool)
     for tile in tiles(len(labeled), max(options.neighbours, space.width // 4), _RESULTS_AT_ONCE):
-        found, kind = search(
-            compute, space, rows, compute.take(space, labeled[tile]), options.neighbours
+        found, kind = knn_search(
+            compute.during(0, 0),
+            space,
+            rows,
+            compute.take(space, labeled[tile]),
+            options.neighbours,
         )
+        compute.progress(tile.stop / len(labeled))
         near[found.rows] = True  # padding, -1, lands on the spare last place
         if kind == "ivf":
-            snapshot.note("neighbours came from an approximate index (IVF)")
-    scorer, ties = uncertainty_of(snapshot, options), Ties.of(rng)
-    picks, scores = top(compute, scorer, rows[near[rows]], size, ties)
+            job.note("neighbours came from an approximate index (IVF)")
+    scorer, ties = uncertainty_of(view, options), Ties.of(job.rng)
+    picks, scores = top_k(compute, scorer, rows[near[rows]], size, ties)
     if len(picks) < size:
-        snapshot.note(
+        job.note(
             f"the labeled samples have {len(picks):,} available neighbours; others fill the batch"
         )
-        more, lower = top(compute, scorer, rows[~near[rows]], size - len(picks), ties)
+        more, lower = top_k(compute, scorer, rows[~near[rows]], size - len(picks), ties)
         picks, scores = np.concatenate([picks, more]), np.concatenate([scores, lower])
     return picks, options.signed(scores)

@@ -10,17 +10,24 @@ Cost: up to beta x batch x population similarities, a few times over.
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from shortlist_index.kernels import cosine
-from shortlist_index.ranking import Ranked, Scorer
-from shortlist_index.spaces import Directions
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.committee import bald_score
-from shortlist_server.strategies.covering import cover_rows
-from shortlist_server.strategies.needs import EMBEDDINGS, PROBABILITIES, ScoreOptions
-from shortlist_server.strategies.snapshot import EXACT_ROWS, Snapshot
-from shortlist_server.strategies.uncertainty import most_uncertain
+from shortlist_index.distance import cosine
+from shortlist_index.sharding import Ranked, Scorer
+from shortlist_index.vectors import Directions
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    EXACT_ROWS,
+    PROBABILITIES,
+    JobContext,
+    PoolView,
+    ScoreOptions,
+    bald_score,
+    bounded,
+    cover_rows,
+    most_uncertain,
+    pending_with,
+    sample_of,
+    strategy,
+)
 
 _SAMPLE_ROWS = 20_000
 
@@ -31,17 +38,15 @@ class Options(ScoreOptions):
 
 
 @strategy("suggestive", EMBEDDINGS, PROBABILITIES)
-def suggestive(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def suggestive(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """Among the most uncertain samples, those that best represent the whole pool."""
     scorer = None
-    if not options.score and snapshot.probabilities.members > 1:
-        scorer = Scorer(bald_score, snapshot.probabilities)
-    rows, scores = most_uncertain(snapshot, options, options.beta * size, rng, scorer)
-    population = snapshot.candidates
+    if not options.score and view.probabilities.members > 1:
+        scorer = Scorer(bald_score, view.probabilities)
+    rows, scores = most_uncertain(job, view, options, options.beta * size, scorer)
+    population = view.candidates
     if len(population) > EXACT_ROWS:
-        population = snapshot.sample(rng, _SAMPLE_ROWS)
-    space = Directions(snapshot.embeddings)
-    pending = snapshot.compute.take(space, snapshot.pending_with(snapshot.embeddings))
-    return cover_rows(
-        snapshot, space, (rows, scores), (population, None), pending, cosine, size, rng
-    )
+        population = sample_of(job, view, _SAMPLE_ROWS)
+    space = Directions(view.embeddings)
+    pending = job.compute.take(space, pending_with(job, view, view.embeddings))
+    return cover_rows(job, space, (rows, scores), (population, None), pending, cosine, size)

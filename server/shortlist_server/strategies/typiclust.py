@@ -12,15 +12,21 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from shortlist_index.arrays import Floats, places_within, positions_by_value, spread
-from shortlist_index.centres import Centres
-from shortlist_index.device import CPU
-from shortlist_index.points import Points
-from shortlist_index.ranking import Ranked
-from shortlist_server.strategies.base import bounded, strategy
-from shortlist_server.strategies.clusters import clusters_of
-from shortlist_server.strategies.needs import EMBEDDINGS
-from shortlist_server.strategies.snapshot import Snapshot
+from shortlist_index.backend import CPU, Floats, fixed_sample, places_within, positions_by_value
+from shortlist_index.distance import ExactKnn
+from shortlist_index.sharding import Ranked
+from shortlist_index.vectors import Points
+from shortlist_server.acquisition import (
+    EMBEDDINGS,
+    JobContext,
+    PoolView,
+    bounded,
+    clusters_of,
+    labeled_with,
+    pending_with,
+    sample_of,
+    strategy,
+)
 
 _MOST_MEMBERS = 5000
 _GATHERED_NUMBERS = 1 << 23
@@ -33,14 +39,16 @@ class Options:
 
 
 @strategy("typiclust", EMBEDDINGS)
-def typiclust(snapshot: Snapshot, size: int, rng: np.random.Generator, options: Options) -> Ranked:
+def typiclust(job: JobContext, view: PoolView, size: int, options: Options) -> Ranked:
     """The most typical sample of each large cluster that has no label."""
-    space = snapshot.embeddings
-    covered = np.union1d(snapshot.labeled_with("embeddings", space), snapshot.pending_with(space))
+    space = view.embeddings
+    covered = np.union1d(
+        labeled_with(job, view, "embeddings", space), pending_with(job, view, space)
+    )
     count = len(covered) + size
-    free = snapshot.sample(rng, max(options.sample, 5 * size, min(5 * count, 100_000)))
+    free = sample_of(job, view, max(options.sample, 5 * size, min(5 * count, 100_000)))
     rows = np.union1d(free, covered)
-    groups, is_free = clusters_of(snapshot, rows, count, rng), np.isin(rows, free)
+    groups, is_free = clusters_of(job, view, rows, count), np.isin(rows, free)
     sizes, taken = np.bincount(groups), np.bincount(groups, ~is_free)
 
     # A cluster's n-th pick comes when it has as few labels, with its picks, as any other.
@@ -52,27 +60,29 @@ def typiclust(snapshot: Snapshot, size: int, rng: np.random.Generator, options: 
     for turns in positions_by_value(visits):
         group = visits[turns[0]]
         members = by_group[starts[group] : starts[group] + sizes[group]]
-        asked = spread(members[is_free[members]], max(_MOST_MEMBERS, len(turns)))
-        others = np.union1d(asked, spread(members, _MOST_MEMBERS))
+        asked = fixed_sample(members[is_free[members]], max(_MOST_MEMBERS, len(turns)))
+        others = np.union1d(asked, fixed_sample(members, _MOST_MEMBERS))
         if len(others) < len(members):
-            snapshot.note(f"a large cluster was represented by {_MOST_MEMBERS:,} of its samples")
+            job.note(f"a large cluster was represented by {_MOST_MEMBERS:,} of its samples")
         clusters.append((turns, asked, others))
 
     # Many small clusters are gathered at once, so that no pick waits for a shard or a GPU.
     ends = np.cumsum([len(others) for _, _, others in clusters])
     for some in positions_by_value(ends * space.width // _GATHERED_NUMBERS):
         gathered = np.sort(np.concatenate([clusters[number][2] for number in some]))
-        points = snapshot.compute.take(space, rows[gathered]).to(CPU)
+        points = job.compute.take(space, rows[gathered]).to(CPU)
         for turns, asked, others in (clusters[number] for number in some):
-            snapshot.compute.check()
-            own = points[np.searchsorted(gathered, others)]
-            distances = _mean_distances(own, options.neighbours)[np.searchsorted(others, asked)]
+            job.compute.check()
+            cluster_points = points[np.searchsorted(gathered, others)]
+            distances = _mean_distances(cluster_points, options.neighbours)[
+                np.searchsorted(others, asked)
+            ]
             best = np.argsort(distances, kind="stable")[: len(turns)]
             picks[turns], scores[turns] = rows[asked[best]], distances[best]
     return picks, scores
 
 
 def _mean_distances(points: Points, neighbours: int) -> Floats:
-    k, centres = min(neighbours + 1, len(points)), Centres(points, origin=points.vectors[0])
+    k, centres = min(neighbours + 1, len(points)), ExactKnn(points, origin=points.vectors[0])
     distances = torch.sqrt(centres.distances(points, centres.nearest(points, k))).sort(1).values
     return (distances.sum(1) / max(1, k - 1)).cpu().numpy()  # one of the k is itself, at 0

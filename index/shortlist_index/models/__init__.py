@@ -1,0 +1,5 @@
+"""Small statistical models that are fitted on points in memory."""
+
+from shortlist_index.models.logistic import LogisticPredictions, as_features, fit_logistic
+from shortlist_index.models.moments import farthest_from_mean, total_variance, typical_radius
+from shortlist_index.models.whitening import Whitening

@@ -1,0 +1,10 @@
+"""The names of stored columns. Those that end in a dot are prefixes."""
+
+ID = "id"
+EMBEDDINGS = "embeddings"
+GRADIENTS = "gradient_embeddings"
+PROBABILITIES = "probabilities"
+PREDICTED = "predicted"
+LENGTHS_OF = "lengths."
+METADATA = "metadata."
+SCORES = "scores."
