@@ -171,7 +171,9 @@ class Analysis:
             request.view.seed = as_integer(seed, "seed")
         write_where(request.view.where, where)
         write_among(request.view.among, among)
-        return read_table(self._connection.call_job(method, request, as_seconds(timeout, "timeout")))
+        return read_table(
+            self._connection.call_job(method, request, as_seconds(timeout, "timeout"))
+        )
 
     def _ask(self, method: str, request: Any, where: Where | None, among: Any) -> pa.Table:
         write_where(request.where, where)

@@ -80,7 +80,9 @@ class Connection:
     ) -> None:
         self._credentials = credentials
         self._endpoint = endpoint
-        self._metadata: tuple[tuple[str, str], ...] = (("authorization", f"Bearer {token}"),) if token else ()
+        self._metadata: tuple[tuple[str, str], ...] = (
+            (("authorization", f"Bearer {token}"),) if token else ()
+        )
         self._metadata += ((headers.PROGRESS, "1"),)
         self._retry_for = retry_for
         self._lock = threading.Lock()

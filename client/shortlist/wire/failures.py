@@ -33,7 +33,9 @@ def code_of(error: errors.ShortlistError) -> grpc.StatusCode:
 
 
 def abort(context: grpc.ServicerContext, error: errors.ShortlistError, request: str) -> NoReturn:
-    context.set_trailing_metadata(((_ERROR_KEY, type(error).__name__), (headers.REQUEST_ID, request)))
+    context.set_trailing_metadata(
+        ((_ERROR_KEY, type(error).__name__), (headers.REQUEST_ID, request))
+    )
     context.abort(code_of(error), str(error).encode()[:_MESSAGE_BYTES].decode(errors="ignore"))
 
 
