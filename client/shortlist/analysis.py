@@ -6,17 +6,9 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 import pyarrow as pa
 
+from shortlist import inputs
 from shortlist.errors import InvalidInput
-from shortlist.filters import Where, write_among, write_where
-from shortlist.inputs import (
-    as_array,
-    as_ids,
-    as_integer,
-    as_number,
-    as_seconds,
-    as_text,
-    user_call,
-)
+from shortlist.inputs import Where, as_integer, as_number, as_optional_text, as_text, user_call
 from shortlist.transport.connection import Connection
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.arrays import write_array
@@ -69,14 +61,13 @@ class Analysis:
             pool=self.name,
             k=as_integer(k, "k", 32),
             space=as_text(space, "space"),
-            model=None if model is None else as_text(model, "model"),
+            model=as_optional_text(model, "model"),
             exact=bool(exact),
         )
-        write_where(request.where, where)
-        write_among(request.among, among)
+        inputs.write_filters(request, where, among)
         if ids is None:
-            return self._search_vectors(request, np.atleast_2d(as_array(vectors, "vectors")))
-        write_column(request.ids, as_ids(ids))
+            return self._search_vectors(request, np.atleast_2d(inputs.as_array(vectors, "vectors")))
+        write_column(request.ids, inputs.as_ids(ids))
         return read_table(self._connection.call_job("Search", request))
 
     @user_call
@@ -96,7 +87,7 @@ class Analysis:
         """
         request = pb.PseudoLabelsRequest(
             pool=self.name,
-            models=model_names(model),
+            models=inputs.model_names(model),
             delta=as_number(delta, "delta"),
             decay=as_number(decay, "decay"),
             round=as_integer(round, "round"),
@@ -116,7 +107,7 @@ class Analysis:
         The columns are `id`, `label`, `events`, `learned` and `unforgettable`. The likeliest wrong
         labels come first, and the unforgettable samples, which are safe to prune, last.
         """
-        request = pb.ForgettingRequest(pool=self.name, models=model_names(model))
+        request = pb.ForgettingRequest(pool=self.name, models=inputs.model_names(model))
         return self._ask("Forgetting", request, where, among)
 
     @user_call
@@ -131,7 +122,7 @@ class Analysis:
         other = against.name if isinstance(against, Analysis) else against
         request = pb.DuplicatesRequest(
             min_similarity=as_number(min_similarity, "min_similarity"),
-            against=None if other is None else as_text(other, "against"),
+            against=as_optional_text(other, "against"),
         )
         return self._curate("Duplicates", request, **view)
 
@@ -169,15 +160,13 @@ class Analysis:
         )
         if seed is not None:
             request.view.seed = as_integer(seed, "seed")
-        write_where(request.view.where, where)
-        write_among(request.view.among, among)
+        inputs.write_filters(request.view, where, among)
         return read_table(
-            self._connection.call_job(method, request, as_seconds(timeout, "timeout"))
+            self._connection.call_job(method, request, inputs.as_seconds(timeout, "timeout"))
         )
 
     def _ask(self, method: str, request: Any, where: Where | None, among: Any) -> pa.Table:
-        write_where(request.where, where)
-        write_among(request.among, among)
+        inputs.write_filters(request, where, among)
         return read_table(self._connection.call_job(method, request))
 
     def _search_vectors(self, request: pb.SearchRequest, queries: Any) -> pa.Table:
@@ -188,10 +177,3 @@ class Analysis:
             table = read_table(self._connection.call_job("Search", request))
             tables.append(table.set_column(0, "query", [table["query"].to_numpy() + start]))
         return pa.concat_tables(tables)
-
-
-def model_names(model: str | Sequence[str] | None) -> list[str]:
-    if model is None:
-        return []
-    names = list(model) if isinstance(model, list | tuple) and model else [model]
-    return [as_text(name, "model") for name in names]

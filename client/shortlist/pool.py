@@ -8,18 +8,10 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from shortlist.analysis import Analysis, model_names
+from shortlist import inputs
+from shortlist.analysis import Analysis
 from shortlist.errors import InvalidInput
-from shortlist.filters import Where, write_among, write_where
-from shortlist.inputs import (
-    as_ids,
-    as_integer,
-    as_number,
-    as_sample_labels,
-    as_seconds,
-    as_text,
-    user_call,
-)
+from shortlist.inputs import Where, as_integer, as_optional_text, as_seconds, as_text, user_call
 from shortlist.results import Batch, Status, read_batch, read_status
 from shortlist.stream import Stream
 from shortlist.transport.connection import Connection
@@ -145,15 +137,14 @@ class Pool(Analysis):
             pool=self.name,
             size=as_integer(size, "size"),
             strategy=as_text(strategy, "strategy"),
-            models=model_names(model),
+            models=inputs.model_names(model),
             seed=None if seed is None else as_integer(seed, "seed"),
             name=f"batch-{uuid.uuid4().hex[:16]}" if name is None else as_text(name, "name"),
             expires_in=as_seconds(expires_in, "expires_in"),
             dry_run=bool(dry_run),
-            embeddings=None if embeddings is None else as_text(embeddings, "embeddings"),
+            embeddings=as_optional_text(embeddings, "embeddings"),
         )
-        write_where(request.where, where)
-        write_among(request.among, among)
+        inputs.write_filters(request, where, among)
         for option, value in options.items():
             plain = value.item() if isinstance(value, np.generic) else value
             if not isinstance(plain, str | int | float | None):
@@ -171,9 +162,10 @@ class Pool(Analysis):
         In a multilabel pool, labels are lists of classes or a 2-D array of 0 and 1. With `batch`,
         ids that it did not hand out are refused.
         """
-        given = as_sample_labels(labels, "labels", self.task == "multilabel")
-        rows = Rows({"ids": as_ids(ids), "labels": given})
-        header = pb.LabelRequest(pool=self.name, overwrite=bool(overwrite), batch=_batch(batch))
+        given = inputs.as_sample_labels(labels, "labels", self.task == "multilabel")
+        rows = Rows({"ids": inputs.as_ids(ids), "labels": given})
+        batch = as_optional_text(batch, "batch")
+        header = pb.LabelRequest(pool=self.name, overwrite=bool(overwrite), batch=batch)
         return write_all(self._connection, "Label", header, rows)
 
     @user_call
@@ -232,11 +224,8 @@ class Pool(Analysis):
         among: Any = None,
     ) -> pa.Table:
         """`id`, `state`, `label`, `batch` and the metadata, in the order the samples were added."""
-        request = pb.ListSamplesRequest(
-            pool=self.name,
-            state=None if state is None else as_text(state, "state"),
-            batch=_batch(batch),
-        )
+        state_name, batch = as_optional_text(state, "state"), as_optional_text(batch, "batch")
+        request = pb.ListSamplesRequest(pool=self.name, state=state_name, batch=batch)
         return self._ask("ListSamples", request, where, among)
 
     def batches(self) -> pa.Table:
@@ -264,7 +253,7 @@ class Pool(Analysis):
         request = pb.OpenStreamRequest(
             pool=self.name,
             stream=as_text(name, "name"),
-            rate=as_number(rate, "rate"),
+            rate=inputs.as_number(rate, "rate"),
             method=as_text(method, "method"),
             window=as_integer(window, "window"),
         )
@@ -272,13 +261,9 @@ class Pool(Analysis):
         return Stream(self._connection, self.name, name)
 
     def _change(self, method: str, ids: Any, batch: str | None = None) -> int:
-        rows = Rows({} if ids is None and batch is not None else {"ids": as_ids(ids)})
-        header = pb.SamplesRequest(pool=self.name, batch=_batch(batch))
+        rows = Rows({} if ids is None and batch is not None else {"ids": inputs.as_ids(ids)})
+        header = pb.SamplesRequest(pool=self.name, batch=as_optional_text(batch, "batch"))
         return write_all(self._connection, method, header, rows)
 
     def _list(self, method: str) -> pa.Table:
         return read_table(self._connection.call(method, pb.PoolRequest(pool=self.name)))
-
-
-def _batch(name: str | None) -> str | None:
-    return None if name is None else as_text(name, "batch")

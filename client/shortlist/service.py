@@ -8,12 +8,12 @@ from typing import Literal
 
 import pyarrow as pa
 
-from shortlist.backup import back_up
 from shortlist.errors import Timeout, Unavailable
 from shortlist.inputs import as_integer, as_text, user_call
 from shortlist.pool import Pool
 from shortlist.results import Strategy, read_status, read_strategy
 from shortlist.transport import security
+from shortlist.transport.backup import back_up
 from shortlist.transport.connection import LEAST_SILENCE, Connection, Remote
 from shortlist.transport.embedded import Embedded
 from shortlist.v1 import shortlist_pb2 as pb

@@ -6,18 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shortlist import inputs
 from shortlist.errors import InvalidInput
-from shortlist.inputs import (
-    as_array,
-    as_ids,
-    as_integer,
-    as_labels,
-    as_named,
-    as_sample_labels,
-    as_text,
-    in_order_of,
-    user_call,
-)
+from shortlist.inputs import as_array, as_integer, as_labels, as_text, user_call
 from shortlist.transport.upload import CHUNK_BYTES, Rows, Upload
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_column, write_column
@@ -37,8 +28,8 @@ def push_header(
     if classes is not None:
         write_column(header.classes, as_labels(classes, "classes"))
     if members is not None:
-        if as_integer(members, "members", 32) < 1:
-            raise InvalidInput(f"members is {members}; expected 1 or more.")
+        as_integer(members, "members", 32)
+        inputs.check_count(members, "members", 1)
         header.members = int(members)
     if part is not None:
         pair = [as_integer(n, "part", 32) for n in part] if np.iterable(part) else []
@@ -51,17 +42,21 @@ def push_header(
 def model_rows(
     header: pb.PushRequest, multilabel: bool, ids: Any, predicted: Any, scores: Any, **arrays: Any
 ) -> Rows:
-    columns = {"ids": as_ids(ids)}
+    columns = {"ids": inputs.as_ids(ids)}
     classes = read_column(header.classes, "classes") if header.HasField("classes") else None
-    arrays |= {name: in_order_of(arrays[name], classes) for name in ("probabilities", "logits")}
+    arrays |= {
+        name: inputs.in_class_order(arrays[name], classes) for name in ("probabilities", "logits")
+    }
     if predicted is not None and header.members:
         columns["predicted"] = as_labels(predicted, "predicted")
     elif predicted is not None:
-        columns["predicted"] = as_sample_labels(predicted, "predicted", multilabel, classes)
+        columns["predicted"] = inputs.as_sample_labels(predicted, "predicted", multilabel, classes)
     return Rows(
         columns,
         {name: as_array(array, name) for name, array in arrays.items() if array is not None},
-        scores={name: as_array(array, name) for name, array in as_named(scores, "scores").items()},
+        scores={
+            name: as_array(array, name) for name, array in inputs.as_named(scores, "scores").items()
+        },
     )
 
 

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 
 import shortlist
 from shortlist import InvalidInput
-from shortlist.inputs import as_array, as_integer, as_labels, parse_options, user_call
+from shortlist.inputs import as_array, as_integer, as_labels, check_count, parse_options, user_call
 from shortlist.progress import progress
 from shortlist.study.classifiers import BY_NAME, Array
 from shortlist.study.plots import plot_curves
@@ -77,8 +77,8 @@ def run_study(
         ("seed", seed, 0),
         ("workers", workers or 1, 1),
     ):
-        if as_integer(value, name) < least:
-            raise InvalidInput(f"{name} is {value}; expected {least} or more.")
+        as_integer(value, name)
+        check_count(value, name, least)
     x, y, test_rows = _dataset(x, y, test)
     choices = {BASELINE: _choice(BASELINE)} | {
         name: _choice(own) for name, own in _named(strategies).items()

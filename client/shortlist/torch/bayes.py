@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from shortlist import InvalidInput
-from shortlist.torch.calling import Committee, check_count, evaluating, members_of, side_by_side
+from shortlist.inputs import check_count
+from shortlist.torch.calling import Committee, evaluating, members_of, side_by_side
 
 Module = TypeVar("Module", bound=nn.Module)
 

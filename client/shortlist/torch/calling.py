@@ -82,8 +82,3 @@ def evaluating(module: nn.Module) -> Iterator[None]:
     finally:
         for layer, training in modes:
             layer.training = training
-
-
-def check_count(value: int, name: str, least: int) -> None:
-    if value < least:
-        raise InvalidInput(f"{name} is {value}; expected {least} or more.")

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from shortlist import InvalidInput
-from shortlist.torch.calling import Committee, check_count, evaluating, members_of, side_by_side
+from shortlist.inputs import check_count
+from shortlist.torch.calling import Committee, evaluating, members_of, side_by_side
 
 _BY_CHANNEL = (nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 _NO_DROPOUT = (

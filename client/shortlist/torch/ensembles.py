@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from shortlist import InvalidInput
-from shortlist.torch.calling import Committee, check_count, members_of, side_by_side
+from shortlist.inputs import check_count
+from shortlist.torch.calling import Committee, members_of, side_by_side
 from shortlist.torch.dropout import dropout_layers
 
 

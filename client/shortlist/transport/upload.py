@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shortlist.errors import InvalidInput, ShortlistError, UploadLost
-from shortlist.inputs import as_array, as_column, as_ids, as_named, left_out
+from shortlist.inputs import absent_keys, as_array, as_column, as_ids, as_named
 from shortlist.progress import progress
 from shortlist.transport.connection import Connection
 from shortlist.v1 import shortlist_pb2 as pb
@@ -76,7 +76,7 @@ def sample_rows(ids: Any, metadata: Any, **arrays: Any) -> Rows:
         {"ids": as_ids(ids)},
         {name: as_array(array, name) for name, array in arrays.items() if array is not None},
         {name: as_column(column, f"metadata {name!r}") for name, column in fields.items()},
-        kept=left_out(metadata),
+        kept=absent_keys(metadata),
     )
 
 

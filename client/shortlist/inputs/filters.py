@@ -1,10 +1,11 @@
-"""`where` and `among` as parts of a request."""
+"""The arguments `where` and `among`, which narrow a call to some samples."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from shortlist.errors import InvalidInput
-from shortlist.inputs import as_column, as_ids, as_text
+from shortlist.inputs.columns import as_column, as_ids
+from shortlist.inputs.scalars import as_text
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import write_column
 
@@ -12,10 +13,16 @@ Condition = tuple[str, str, Any]
 Where = Sequence[Condition] | Sequence[Sequence[Condition]]
 
 
-def write_where(message: pb.Filter, where: Where | None) -> None:
-    """A list of conditions that must all hold, or a list of such lists of which one must."""
-    if where is None:
-        return
+def write_filters(request: Any, where: Where | None, among: Any) -> None:
+    """Fills the fields `where` and `among` of a request."""
+    if where is not None:
+        _write_where(request.where, where)
+    if among is not None:
+        write_column(request.among, as_ids(among, "among"))
+
+
+def _write_where(message: pb.Filter, where: Where) -> None:
+    """A clause is a list of conditions that must all hold. Of several clauses, one must hold."""
     clauses: Any = [where] if _is_clause(where) else where
     if not isinstance(clauses, list | tuple) or not all(map(_is_clause, clauses)):
         raise InvalidInput(
@@ -28,11 +35,6 @@ def write_where(message: pb.Filter, where: Where | None) -> None:
             condition = conditions.add(field=field, operator=as_text(operator, "an operator"))
             values = value if operator in ("in", "not in") else [value]
             write_column(condition.value, as_column(values, f"the value for {field!r}"))
-
-
-def write_among(message: pb.Column, among: Any) -> None:
-    if among is not None:
-        write_column(message, as_ids(among, "among"))
 
 
 def _is_clause(value: Any) -> bool:
