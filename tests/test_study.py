@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 
 import shortlist
 from shortlist.study import ParzenWindow, run_study, splits, tutorial_data
+from shortlist.study.datasets import read_dataset
 from shortlist.study.summary import summarise
 from support.servers import SHORTLIST
 
@@ -148,3 +149,36 @@ def test_the_command_reads_npz_and_parquet_alike(tmp_path):
     failed = study("pool.parquet", "--label-column", "class")
     assert (failed.returncode, "Traceback" in failed.stderr) == (1, False)
     assert "no column 'class'" in failed.stderr
+
+
+def test_a_dataset_needs_no_ids_and_may_hold_other_arrays(tmp_path):
+    extras = {"names": np.array([None, "a"]), "version": 3}
+    np.savez(tmp_path / "a.npz", X=X[:9], y=Y[:9], x_test=X[:4], y_test=Y[:4], **extras)
+    samples, test = read_dataset(tmp_path / "a.npz", "embedding", "label")
+    assert [part.shape for part in (*samples, *test)] == [(9, 64), (9,), (4, 64), (4,)]
+
+    table = pa.table({" Embedding": list(X[:9]), "label": Y[:9]})
+    pq.write_table(table, tmp_path / "no-suffix")
+    pq.write_to_dataset(table, tmp_path / "by-label", partition_cols=["label"])
+    for name in ("no-suffix", "by-label"):
+        (x, y), test = read_dataset(tmp_path / name, "embedding", "label")
+        assert (len(x), sorted(y.to_pylist()), test) == (9, sorted(Y[:9]), None)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("missing.parquet", "cannot read .*missing.parquet as Parquet or .npz: .*No such file"),
+        ("empty.npz", "cannot read .*empty.npz as Parquet or .npz"),
+        ("text.csv", "cannot read .*text.csv as Parquet or .npz"),
+        ("half.npz", "half.npz has no column 'y_test', only x, y, x_test"),
+        ("xy.parquet", "xy.parquet has no column 'embedding', only x, y. .* --embedding-column"),
+    ],
+)
+def test_a_bad_dataset_is_named(tmp_path, name, message):
+    (tmp_path / "empty.npz").touch()
+    (tmp_path / "text.csv").write_text("embedding,label\n1,2\n")
+    np.savez(tmp_path / "half.npz", x=X, y=Y, x_test=X)
+    pq.write_table(pa.table({"x": list(X), "y": Y}), tmp_path / "xy.parquet")
+    with pytest.raises(shortlist.InvalidInput, match=message):
+        read_dataset(tmp_path / name, "embedding", "label")

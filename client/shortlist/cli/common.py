@@ -14,10 +14,10 @@ import pyarrow as pa
 
 import shortlist
 from shortlist import InvalidInput, Pool, Service
-from shortlist.files.cells import ids_for, refuse_damaged
+from shortlist.files.cells import ids_for, refuse_damaged_ids
 from shortlist.files.labels import protect_labels
 from shortlist.files.reading import read_batches, required_column
-from shortlist.files.writing import as_json, as_text, check_writable, records, write_table
+from shortlist.files.writing import as_json, cell_text, check_writable, records, write_table
 from shortlist.inputs import parse_value
 
 Arguments = argparse.Namespace
@@ -126,7 +126,7 @@ def file_ids(pool: Pool, sources: list[str], arguments: Arguments) -> pa.Array:
         if len(b)
     ]
     ids = pa.concat_arrays(parts) if parts else pa.nulls(0)
-    refuse_damaged(pool, ids)
+    refuse_damaged_ids(pool, ids)
     return ids
 
 
@@ -189,7 +189,7 @@ def print_rows(rows: list[Mapping[str, Any]]) -> None:
 def _for_people(value: Any) -> str:
     if hasattr(value, "microsecond"):
         value = value.replace(microsecond=0)
-    text = f"{value:.4g}" if isinstance(value, float) else as_text(value)
+    text = f"{value:.4g}" if isinstance(value, float) else cell_text(value)
     text = "".join(
         own if own.isprintable() else " " for own in text[:_SHOWN_CHARACTERS]
     )  # no escape codes

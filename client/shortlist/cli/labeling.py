@@ -25,8 +25,8 @@ from shortlist.cli.common import (
     show,
 )
 from shortlist.cli.loading import FILES, LABEL_COLUMN
-from shortlist.files.cells import ids_for, refuse_damaged
-from shortlist.files.labels import read_labels, refuse_strangers
+from shortlist.files.cells import ids_for, refuse_damaged_ids
+from shortlist.files.labels import read_labels, refuse_renumbered_ids
 from shortlist.files.sheets import spelling
 from shortlist.files.writing import records, write_table
 from shortlist.inputs import parse_options
@@ -93,10 +93,10 @@ def label(service: Service, arguments: Arguments) -> None:
     columns = arguments.id_column, arguments.label_column or "label"
     file = read_labels(pool, arguments.files, *columns)
     ids, labels = file.ids, file.labels
-    refuse_damaged(pool, ids)
+    refuse_damaged_ids(pool, ids)
     if not arguments.imported:
         for part in file.by_source():
-            refuse_strangers(pool, part)
+            refuse_renumbered_ids(pool, part)
     changed, blank = pool.label(ids, labels, arguments.overwrite), labels.null_count
     same = len(ids) - changed - blank
     done(

@@ -44,7 +44,7 @@ def ids_for(pool: Pool, values: Any) -> pa.Array:
     return ids
 
 
-def refuse_damaged(pool: Pool, ids: pa.Array) -> None:
+def refuse_damaged_ids(pool: Pool, ids: pa.Array) -> None:
     """A spreadsheet makes 7 of 007 and rounds long numbers, and the result may be another sample's
     id.
     """

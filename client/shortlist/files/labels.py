@@ -41,7 +41,7 @@ class LabelFile:
 def read_labels(pool: Pool, sources: list[str], key: str, label: str) -> LabelFile:
     ids, cells, batches = list[object](), [], list[object]()
     ends = []
-    for path in (path for source in sources for path in paths_of(source)):
+    for path in paths_of(sources):
         for rows in read_batches([str(path)], key, [label, "batch"], first_row=len(ids)):
             given = required_column(rows, key, "--id-column")
             values = required_column(rows, label, "--label-column")
@@ -64,7 +64,7 @@ def read_labels(pool: Pool, sources: list[str], key: str, label: str) -> LabelFi
     )
 
 
-def refuse_strangers(pool: Pool, file: LabelFile) -> None:
+def refuse_renumbered_ids(pool: Pool, file: LabelFile) -> None:
     """Some labeling tools number their tasks afresh, and those numbers are other samples' ids."""
     listed = list(records(pool.batches())) if len(file.ids) else []
     named = set(file.batches) & {batch["name"] for batch in listed}

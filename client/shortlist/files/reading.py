@@ -7,7 +7,7 @@ import json
 import math
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,91 +28,111 @@ _KINDS = {
     **dict.fromkeys([".jsonl", ".ndjson"], "lines"),
     **dict.fromkeys([".npy", ".npz"], "numpy"),
 }
+_READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, ValueError, KeyError, MemoryError)
+_READ_ERRORS += (OverflowError, RecursionError, csv.Error, zipfile.BadZipFile, pa.ArrowException)
 
 
 def read_batches(
     sources: Sequence[str],
-    key: str,
-    keys: Collection[str] = (),
-    matrix: str = "embedding",
+    id_column: str,
+    exact_columns: Collection[str] = (),
+    lone_array: str = "embedding",
     first_row: int = 0,
 ) -> Iterator[pa.RecordBatch]:
-    """Sources are files, folders or glob patterns.
+    """Reads files a few thousand rows at a time.
 
-    `key` is the column of ids, and `keys` are others like it. A lone .npy array is the column
-    `matrix`. NumPy files without ids get their row numbers, from `first_row`.
+    Args:
+        sources: Files, folders or glob patterns.
+        id_column: The column of ids. In a sheet, the header is the first row that has it.
+        exact_columns: Other columns that a sheet must not read as floats, such as labels.
+        lone_array: The column name to give the array of an .npy file.
+        first_row: The first id for NumPy files without ids, whose rows are numbered.
     """
-    rows = first_row
-    for path in (path for source in sources for path in paths_of(source)):
+    for path in paths_of(sources):
         readers = {
             "parquet": _parquet(path),
             "arrow": _arrow(path),
-            "sheet": read_sheet(path, key, [key, *keys]),
+            "sheet": read_sheet(path, id_column, [id_column, *exact_columns]),
             "lines": _json_lines(path),
-            "numpy": _numpy(path, key, matrix, rows),
+            "numpy": _numpy(path, id_column, lone_array, first_row),
         }
-        try:
-            for batch in readers[_KINDS[path.suffix.lower()]]:
-                rows += len(batch)
-                yield batch
-        except UnicodeDecodeError:
+        with _naming_failures(path):
+            try:
+                for batch in readers[_KINDS[path.suffix.lower()]]:
+                    first_row += len(batch)
+                    yield batch
+            except UnicodeDecodeError:
+                advice = 'Save it as "CSV UTF-8", or as .xlsx.'
+                raise InvalidInput(f"{path} is not UTF-8. {advice}") from None
+
+
+@contextmanager
+def open_whole(path: Path) -> Iterator[Any]:
+    """Opens an .npz archive, or else reads Parquet as one table. Index either by column name.
+
+    Unlike in `read_batches`, the arrays of an archive may differ in length, and need no ids.
+    """
+    with _naming_failures(f"{path} as Parquet or .npz"):
+        path.stat()  # Arrow's error for a missing file gives no reason
+        if path.suffix.lower() == ".npz":
+            with np.load(path) as arrays:
+                yield arrays
+        else:
+            yield pq.read_table(path)
+
+
+def find_column(columns: Any, name: str) -> str | None:
+    """How a batch, table or archive spells this column's name, or None if it has no such column."""
+    names = _names(columns)
+    alike = (other for other in names if spelling(other) == spelling(name))
+    return name if name in names else next(alike, None)
+
+
+def required_column(columns: Any, name: str, flag: str, source: Path | str = "the file") -> Any:
+    """The column's values. If it is missing, the error suggests `flag` to name another."""
+    if found := find_column(columns, name):
+        return columns[found]
+    listed = ", ".join(_names(columns))
+    raise InvalidInput(f"{source} has no column {name!r}, only {listed}. Name one with {flag}.")
+
+
+def paths_of(sources: Sequence[str]) -> Iterator[Path]:
+    """The files that these names, folders and glob patterns stand for."""
+    for source in sources:
+        if (given := Path(source)).is_dir():
+            found = list(filter(_is_table_part, sorted(given.rglob("*"))))
+        elif given.exists():
+            found = [given]
+        else:
+            found = sorted(map(Path, glob.glob(source, recursive=True)))
+        if not found:
             raise InvalidInput(
-                f'{path} is not UTF-8. Save it as "CSV UTF-8", or as .xlsx.'
-            ) from None
-        except InvalidInput:
-            raise
-        except (
-            OSError,
-            ValueError,
-            KeyError,
-            MemoryError,
-            OverflowError,
-            RecursionError,
-            csv.Error,
-            zipfile.BadZipFile,
-            pa.ArrowException,
-        ) as error:
-            raise InvalidInput(f"cannot read {path}: {error}") from None
+                f"{source} is no file, no folder of Parquet or Arrow files, and no pattern of any."
+            )
+        if odd := [path for path in found if path.suffix.lower() not in _KINDS]:
+            raise InvalidInput(f"cannot tell what {odd[0]} is; expected one of {' '.join(_KINDS)}.")
+        yield from found
 
 
-def find_column(batch: pa.RecordBatch, name: str) -> str | None:
-    """The column of that name, in any letter case."""
-    names: list[str] = batch.schema.names
-    return (
-        name
-        if name in names
-        else next((own for own in names if spelling(own) == spelling(name)), None)
-    )
+def _is_table_part(path: Path) -> bool:
+    """Tools that write a table as a folder start their other files' names with _ or a dot."""
+    is_table = _KINDS.get(path.suffix.lower()) in ("parquet", "arrow")
+    return is_table and not path.name.startswith(("_", ".")) and path.is_file()
 
 
-def required_column(batch: pa.RecordBatch, name: str, flag: str) -> pa.Array:
-    if found := find_column(batch, name):
-        return batch[found]
-    raise InvalidInput(
-        f"the file has no column {name!r}, only {', '.join(batch.schema.names)}. "
-        f"Name one with {flag}."
-    )
+def _names(columns: Any) -> list[str]:
+    return list(columns.schema.names if hasattr(columns, "schema") else columns)
 
 
-def paths_of(source: str) -> list[Path]:
-    given = Path(source)
-    if given.is_dir():
-        inside = [p for p in sorted(given.rglob("*")) if not p.name.startswith(("_", "."))]
-        found = [
-            p
-            for p in inside
-            if _KINDS.get(p.suffix.lower()) in ("parquet", "arrow") and p.is_file()
-        ]
-    else:
-        found = [given] if given.exists() else sorted(map(Path, glob.glob(source, recursive=True)))
-    if not found:
-        raise InvalidInput(
-            f"{source} is no file, no folder of Parquet or Arrow files, and no pattern of any."
-        )
-    for path in found:
-        if path.suffix.lower() not in _KINDS:
-            raise InvalidInput(f"cannot tell what {path} is; expected one of {' '.join(_KINDS)}.")
-    return found
+@contextmanager
+def _naming_failures(file: Path | str) -> Iterator[None]:
+    """Turns the many errors that a bad file causes into one `InvalidInput` that names it."""
+    try:
+        yield
+    except InvalidInput:
+        raise
+    except _READ_ERRORS as error:
+        raise InvalidInput(f"cannot read {file}: {error}") from None
 
 
 def _parquet(path: Path) -> Iterator[pa.RecordBatch]:
@@ -158,10 +178,10 @@ def _record(path: Path, number: int, line: str) -> Any:
     return record
 
 
-def _numpy(path: Path, key: str, matrix: str, first_row: int) -> Iterator[pa.RecordBatch]:
+def _numpy(path: Path, key: str, lone_array: str, first_row: int) -> Iterator[pa.RecordBatch]:
     with ExitStack() as files:
         if path.suffix.lower() == ".npy":
-            members: dict[str, IO[bytes]] = {matrix: files.enter_context(path.open("rb"))}
+            members: dict[str, IO[bytes]] = {lone_array: files.enter_context(path.open("rb"))}
         else:
             archive = files.enter_context(zipfile.ZipFile(path))
             members = {
@@ -185,9 +205,8 @@ def _array_rows(file: IO[bytes]) -> Iterator[NDArray[Any]]:
     read = formats.read_array_header_1_0 if version == (1, 0) else formats.read_array_header_2_0
     shape, by_columns, dtype = read(file)
     if dtype.hasobject or not shape:
-        raise ValueError(
-            "it holds pickled objects or a lone value. Save arrays of numbers or strings."
-        )
+        advice = "Save arrays of numbers or strings."
+        raise ValueError(f"it holds pickled objects or a lone value. {advice}")
     if math.prod(shape[1:]) * dtype.itemsize > _ROW_BYTES:
         raise ValueError(f"its shape is {shape}, and a row may have {_ROW_BYTES:,} bytes.")
     if by_columns:  # its rows are scattered over the file

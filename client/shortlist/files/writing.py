@@ -53,7 +53,7 @@ def as_json(value: Any) -> str:
     return json.dumps(plain)
 
 
-def as_text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if isinstance(value, list):
         return "; ".join(map(str, value)) or "[]"
     return "" if value is None else str(value)
@@ -61,7 +61,7 @@ def as_text(value: Any) -> str:
 
 def _csv(table: pa.Table, path: Path) -> None:
     def cell(value: Any) -> str:
-        text = as_text(value)
+        text = cell_text(value)
         return f"'{text}" if isinstance(value, str | list) and FORMULA.match(text) else text
 
     # Without a byte-order mark, Excel on Windows reads the file in the local code page.
@@ -94,7 +94,7 @@ def _workbook(table: pa.Table, path: Path) -> None:
     def cell(name: str, value: Any) -> Any:
         if isinstance(value, int | float) and abs(value) < 1e15 and name != "id":
             return value
-        text = _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", as_text(value))
+        text = _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", cell_text(value))
         text = text.encode("utf-16-le")[:_CELL_BYTES].decode("utf-16-le", "ignore")
         made = WriteOnlyCell(sheet, _LIKE_AN_ESCAPE.sub("_x005F_", text) or None)
         made.number_format = "@"  # so that a typed label such as 007 stays text too

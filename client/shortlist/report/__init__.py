@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from shortlist import MissingInput, Pool
-from shortlist.files.writing import as_text, records
+from shortlist.files import cell_text, records
 
 _COLOURS = [
     "#2a6fbb",
@@ -96,7 +96,7 @@ def _points(pool: Pool, colours: dict[Any, str]) -> list[dict[str, Any]]:
             "state": sample["state"],
             "colour": colours.get(next(iter(_classes(sample["label"])), None), _OTHER_COLOUR),
             "text": "\n".join(
-                f"{name}: {as_text(value)[:_FIELD_CHARACTERS]}"
+                f"{name}: {cell_text(value)[:_FIELD_CHARACTERS]}"
                 for name, value in list(sample.items())[:_FIELDS]
                 if value is not None
             ),
