@@ -1,67 +1,67 @@
-"""The commands that bring files in: add and push."""
+"""The commands that bring data in."""
 
 import itertools
+from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from shortlist import InvalidInput, NotFound, Pool, Service
-from shortlist.cli.common import ID_COLUMN, POOL, Arguments, command, done, flag, say
-from shortlist.files.cells import ids_for, labels_for, looks_mistyped, metadata_of, vectors_of
-from shortlist.files.reading import find_column, read_batches, required_column
+from shortlist import InvalidInput, NotFound, Pool, files
+from shortlist.cli.context import Context, command
+from shortlist.cli.flags import FILES, ID_COLUMN, LABEL_COLUMN, POOL, flag, repeated
+from shortlist.cli.output import say
+from shortlist.files import find_column, required_column, vectors_of
 from shortlist.inputs import parse_value
 from shortlist.progress import progress
 
-FILES = flag(
-    "files",
-    nargs="+",
-    metavar="FILE",
-    help="Parquet, Arrow, .npy, .npz, JSON Lines, CSV or .xlsx; a folder or a pattern",
-)
-EMBEDDING_COLUMN = flag(
-    "--embedding-column", metavar="NAME", help="default: embedding, if it is there"
-)
-LABEL_COLUMN = flag("--label-column", metavar="NAME", help="default: label")
-SETTINGS = (
-    flag("--budget", type=int, metavar="N", help="of a new pool; default: no limit"),
-    flag("--metric", choices=["euclidean", "cosine"], help="of a new pool"),
-    flag("--task", choices=["multiclass", "multilabel"], help="of a new pool"),
+_EMBEDDING_COLUMN = flag("--embedding-column", metavar="NAME", help="default: embedding, if any")
+_SETTINGS = (
+    flag("--budget", type=int, metavar="N", help="of a new pool, in labels (default: no limit)"),
+    flag("--metric", choices=["euclidean", "cosine"], help="of a new pool (default: euclidean)"),
+    flag("--task", choices=["multiclass", "multilabel"], help="likewise (default: multiclass)"),
 )
 
 
-@command(POOL, *SETTINGS, creates=True)
-def create_pool(service: Service, arguments: Arguments) -> None:
-    """make an empty pool"""
-    _create(service, arguments)
-    done(arguments, f"The pool {arguments.pool} is ready", pool=arguments.pool)
+@command(POOL, *_SETTINGS, creates=True)
+def create_pool(context: Context) -> None:
+    """make an empty pool
+
+    Example:
+      shortlist create-pool tickets --budget 1000 --metric cosine
+    """
+    _create(context)
+    context.done(f"The pool {context.args.pool} is ready", pool=context.args.pool)
 
 
-@command(POOL, FILES, ID_COLUMN, EMBEDDING_COLUMN, LABEL_COLUMN, *SETTINGS, creates=True)
-def add(service: Service, arguments: Arguments) -> None:
-    """add or update samples, making the pool if need be; other columns become metadata"""
-    batches = _read(
-        arguments, arguments.embedding_column or "embedding", [arguments.label_column or "label"]
-    )
+@command(POOL, FILES, ID_COLUMN, _EMBEDDING_COLUMN, LABEL_COLUMN, *_SETTINGS, creates=True)
+def add(context: Context) -> None:
+    """add or update samples, making the pool if need be
+
+    It reads the columns id, embedding and label. All others become metadata.
+
+    Example:
+      shortlist add tickets embeddings.parquet --budget 1000
+    """
+    args = context.args
+    batches = _read(args, args.embedding_column or "embedding", [args.label_column or "label"])
     try:
-        pool, new = service.pool(arguments.pool), False
-        _create(service, arguments, pool.metric, pool.task)  # refuses other settings
+        pool, new = context.pool, False
+        _create(context, pool.metric, pool.task)  # refuses flags that contradict the pool
     except NotFound:
-        pool, new = _create(service, arguments), True
+        context.pool = pool = _create(context)
+        new = True
     labels: list[pa.Table] = []
     warned: set[str] = set()
 
     def samples(batch: pa.RecordBatch) -> tuple[Any, Any, Any]:
-        ids = ids_for(pool, required_column(batch, arguments.id_column, "--id-column"))
-        embedding = _optional(batch, arguments.embedding_column, "embedding", "--embedding-column")
-        label = _optional(batch, arguments.label_column, "label", "--label-column")
+        ids = context.ids_in(batch)
+        embedding = _optional_column(batch, args.embedding_column, "embedding")
+        label = _optional_column(batch, args.label_column, "label")
         if label and batch[label].null_count < len(batch):
             labels.append(pa.table({"id": ids, "label": batch[label]}))
-        rest = [
-            n
-            for n in batch.schema.names
-            if n not in (find_column(batch, arguments.id_column), embedding, label)
-        ]
+        taken = (find_column(batch, args.id_column), embedding, label)
+        rest = [name for name in batch.schema.names if name not in taken]
         for name in rest if not embedding else ():
             kind = getattr(batch[name].type, "storage_type", batch[name].type)
             if pa.types.is_floating(getattr(kind, "value_type", pa.null())):
@@ -69,8 +69,8 @@ def add(service: Service, arguments: Arguments) -> None:
                     f"the file has no column 'embedding'. Is it {name!r}? Pass --embedding-column."
                 )
         vectors = vectors_of(batch[embedding], embedding) if embedding else None
-        metadata = {name: metadata_of(batch[name]) for name in rest}
-        for name in {name for name in rest if looks_mistyped(metadata[name])} - warned:
+        metadata = {name: files.metadata_of(batch[name]) for name in rest}
+        for name in {name for name in rest if files.looks_mistyped(metadata[name])} - warned:
             warned.add(name)
             say(
                 f"The column {name!r} is kept as text. To compare it, write all its numbers as "
@@ -80,98 +80,88 @@ def add(service: Service, arguments: Arguments) -> None:
 
     def checked() -> Iterator[tuple[Any, Any, Any]]:
         yield from map(samples, batches)
-        if labels:  # a fault in them must stop the samples too
+        if labels:  # converted before the samples commit, so that a bad label stops those too
             table = pa.concat_tables(labels, promote_options="permissive")
-            labels[:] = [pa.table({"id": table["id"], "label": labels_for(pool, table["label"])})]
+            converted = files.labels_for(pool, table["label"])
+            labels[:] = [pa.table({"id": table["id"], "label": converted})]
 
     try:
         added = pool.add_batches(checked())
     except BaseException:
         if new and not pool.status().samples:
-            service.delete_pool(pool.name)
+            context.service.delete_pool(pool.name)
         raise
     labeled = pool.label(labels[0]["id"], labels[0]["label"]) if labels else 0
-    done(
-        arguments,
-        f"Added {added:,} samples and {labeled:,} labels to {pool.name}",
-        added=added,
-        labeled=labeled,
-    )
+    text = f"Added {added:,} samples and {labeled:,} labels to {pool.name}"
+    context.done(text, added=added, labeled=labeled)
 
 
 @command(
     POOL,
     FILES,
-    flag("--model", required=True, metavar="NAME"),
+    flag("--model", required=True, metavar="NAME", help="the name to store it under"),
     flag("--classes", metavar="A,B,...", help="names for the probabilities' columns"),
     flag("--members", type=int, metavar="N", help="the size of a committee"),
+    repeated("--score", "COLUMN", "push this column as a score", default=[]),
     flag(
-        "--score",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="push this column as a score; may be repeated",
+        "--if-exists",
+        choices=["error", "append", "replace"],
+        default="error",
+        help="what to do if the model's name is taken (default: error)",
     ),
-    flag("--if-exists", choices=["error", "append", "replace"], default="error"),
     ID_COLUMN,
-    EMBEDDING_COLUMN,
+    _EMBEDDING_COLUMN,
 )
-def push(service: Service, arguments: Arguments) -> None:
-    """store a model: its probabilities, logits, embeddings or scores"""
-    pool, count = service.pool(arguments.pool), 0
-    classes = arguments.classes and [
-        parse_value(name.strip()) for name in arguments.classes.split(",")
-    ]
-    with pool.writer(
-        arguments.model, classes=classes, members=arguments.members, if_exists=arguments.if_exists
-    ) as writer:
-        for batch in _read(arguments, "probabilities", ["predicted"]):
+def push(context: Context) -> None:
+    """store a model's probabilities, logits, embeddings or scores
+
+    It reads the column id, and whichever of probabilities, logits, predicted,
+    embedding and gradient_embedding are there.
+
+    Example:
+      shortlist push tickets outputs.parquet --model round-1 --classes ham,spam
+    """
+    pool, args, count = context.pool, context.args, 0
+    classes = args.classes and [parse_value(name.strip()) for name in args.classes.split(",")]
+    with pool.writer(classes=classes, **context.given("model", "members", "if_exists")) as writer:
+        for batch in _read(args, "probabilities", ["predicted"]):
             columns = {name: find_column(batch, name) for name in ("probabilities", "logits")}
-            columns["embeddings"] = _optional(
-                batch, arguments.embedding_column, "embedding", "--embedding-column"
-            )
+            columns["embeddings"] = _optional_column(batch, args.embedding_column, "embedding")
             columns["gradient_embeddings"] = find_column(batch, "gradient_embedding")
             predicted = find_column(batch, "predicted")
             writer.write(
-                ids_for(pool, required_column(batch, arguments.id_column, "--id-column")),
+                context.ids_in(batch),
                 predicted=batch[predicted] if predicted else None,
-                scores={name: required_column(batch, name, "--score") for name in arguments.score},
+                scores={name: required_column(batch, name, "--score") for name in args.score},
                 **{array: vectors_of(batch[name], name) for array, name in columns.items() if name},
             )
             count += len(batch)
-    done(arguments, f"Pushed {count:,} samples as {arguments.model}", pushed=count)
+    context.done(f"Pushed {count:,} samples as {args.model}", pushed=count)
 
 
-def _create(
-    service: Service, arguments: Arguments, metric: Any = "euclidean", task: Any = "multiclass"
-) -> Pool:
-    return service.create_pool(
-        arguments.pool,
-        arguments.budget,
-        arguments.metric or metric,
-        arguments.task or task,
-    )
+def _create(context: Context, metric: Any = "euclidean", task: Any = "multiclass") -> Pool:
+    service, args = context.service, context.args
+    return service.create_pool(args.pool, args.budget, args.metric or metric, args.task or task)
 
 
-def _read(arguments: Arguments, matrix: str, keys: list[str]) -> Iterator[pa.RecordBatch]:
+def _read(args: Namespace, lone_array: str, label_columns: list[str]) -> Iterator[pa.RecordBatch]:
     """Reads the first batch at once, so that a wrong file fails before anything is made."""
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with progress(arguments.command, None) as advance:
-            for batch in filter(
-                len, read_batches(arguments.files, arguments.id_column, keys, matrix)
-            ):
+        found = files.read_batches(args.files, args.id_column, label_columns, lone_array)
+        with progress(args.command, None) as advance:
+            for batch in filter(len, found):
                 yield batch
                 advance(len(batch))
 
     rest = batches()
     if (first := next(rest, None)) is None:
-        raise InvalidInput(f"{', '.join(arguments.files)} has no rows.")
+        raise InvalidInput(f"{', '.join(args.files)} has no rows.")
     return itertools.chain([first], rest)
 
 
-def _optional(batch: pa.RecordBatch, given: str | None, default: str, flag_name: str) -> str | None:
-    """A column that was named must be there."""
+def _optional_column(batch: pa.RecordBatch, given: str | None, default: str) -> str | None:
+    """A column's name in the file. The default one may be missing, but not one that a flag gave."""
     if given:
-        required_column(batch, given, flag_name)
+        required_column(batch, given, f"--{default}-column")
     return find_column(batch, given or default)
