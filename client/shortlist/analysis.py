@@ -9,7 +9,7 @@ import pyarrow as pa
 from shortlist import inputs
 from shortlist.errors import InvalidInput
 from shortlist.inputs import Where, as_integer, as_number, as_optional_text, as_text, user_call
-from shortlist.transport.connection import Connection
+from shortlist.transport import Connection
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.arrays import write_array
 from shortlist.wire.columns import read_table, write_column

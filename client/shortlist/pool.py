@@ -14,8 +14,7 @@ from shortlist.errors import InvalidInput
 from shortlist.inputs import Where, as_integer, as_optional_text, as_seconds, as_text, user_call
 from shortlist.results import Batch, Status, read_batch, read_status
 from shortlist.stream import Stream
-from shortlist.transport.connection import Connection
-from shortlist.transport.upload import Rows, Upload, sample_rows, write_all
+from shortlist.transport import Connection, OutgoingRows, Upload, sample_rows, write_all
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_table
 from shortlist.writer import Writer, model_rows, push_header
@@ -53,7 +52,7 @@ class Pool(Analysis):
         """One `add`, in bounded memory, from (ids, embeddings, metadata) of the same columns."""
         with Upload(self._connection, "Add", pb.AddRequest(pool=self.name)) as upload:
             upload.send_all(sample_rows(ids, fields, embeddings=x) for ids, x, fields in batches)
-            return upload.commit(Rows({"ids": pa.nulls(0)}))
+            return upload.commit(OutgoingRows())
 
     @user_call
     def push(
@@ -80,17 +79,8 @@ class Pool(Analysis):
         `timeout` seconds, until every rank has pushed its share.
         """
         header = push_header(self.name, model, classes, members, part, if_exists)
-        rows = model_rows(
-            header,
-            self.task == "multilabel",
-            ids,
-            predicted,
-            scores,
-            probabilities=probabilities,
-            logits=logits,
-            embeddings=embeddings,
-            gradient_embeddings=gradient_embeddings,
-        )
+        arrays = probabilities, logits, embeddings, gradient_embeddings
+        rows = model_rows(header, self.task == "multilabel", ids, predicted, scores, *arrays)
         wait = as_seconds(timeout, "timeout") or math.inf
         return write_all(self._connection, "Push", header, rows, wait)
 
@@ -163,7 +153,7 @@ class Pool(Analysis):
         ids that it did not hand out are refused.
         """
         given = inputs.as_sample_labels(labels, "labels", self.task == "multilabel")
-        rows = Rows({"ids": inputs.as_ids(ids), "labels": given})
+        rows = OutgoingRows({"ids": inputs.as_ids(ids), "labels": given})
         batch = as_optional_text(batch, "batch")
         header = pb.LabelRequest(pool=self.name, overwrite=bool(overwrite), batch=batch)
         return write_all(self._connection, "Label", header, rows)
@@ -171,7 +161,7 @@ class Pool(Analysis):
     @user_call
     def unlabel(self, ids: Any) -> int:
         """Removes labels, which makes those samples available. Refunds nothing."""
-        return self._change("Unlabel", ids)
+        return self._change_state("Unlabel", ids)
 
     @user_call
     def exclude(self, ids: Any = None, *, batch: str | None = None) -> int:
@@ -179,7 +169,7 @@ class Pool(Analysis):
 
         With `batch`, only samples that it still has pending change: all of those, without `ids`.
         """
-        return self._change("Exclude", ids, batch)
+        return self._change_state("Exclude", ids, batch)
 
     @user_call
     def release(self, ids: Any = None, *, batch: str | None = None) -> int:
@@ -187,12 +177,12 @@ class Pool(Analysis):
 
         With `batch`, only samples that it still has pending change: all of those, without `ids`.
         """
-        return self._change("Release", ids, batch)
+        return self._change_state("Release", ids, batch)
 
     @user_call
     def delete(self, ids: Any) -> int:
         """Removes samples and their labels. Refunds nothing."""
-        return self._change("Delete", ids)
+        return self._change_state("Delete", ids)
 
     @user_call
     def delete_model(self, name: str) -> None:
@@ -260,8 +250,10 @@ class Pool(Analysis):
         self._connection.call("OpenStream", request)
         return Stream(self._connection, self.name, name)
 
-    def _change(self, method: str, ids: Any, batch: str | None = None) -> int:
-        rows = Rows({} if ids is None and batch is not None else {"ids": inputs.as_ids(ids)})
+    def _change_state(self, method: str, ids: Any, batch: str | None = None) -> int:
+        rows = OutgoingRows(
+            {} if ids is None and batch is not None else {"ids": inputs.as_ids(ids)}
+        )
         header = pb.SamplesRequest(pool=self.name, batch=as_optional_text(batch, "batch"))
         return write_all(self._connection, method, header, rows)
 

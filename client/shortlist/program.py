@@ -1,4 +1,4 @@
-"""The server as a program. The client starts it and never imports it."""
+"""How to run the server as a program. The client never imports it, which keeps torch unloaded."""
 
 import sys
 

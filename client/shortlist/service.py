@@ -8,14 +8,12 @@ from typing import Literal
 
 import pyarrow as pa
 
+from shortlist import transport
 from shortlist.errors import Timeout, Unavailable
 from shortlist.inputs import as_integer, as_text, user_call
 from shortlist.pool import Pool
 from shortlist.results import Strategy, read_status, read_strategy
-from shortlist.transport import security
-from shortlist.transport.backup import back_up
-from shortlist.transport.connection import LEAST_SILENCE, Connection, Remote
-from shortlist.transport.embedded import Embedded
+from shortlist.transport import LEAST_SILENCE, Connection, Embedded, File, Remote
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_table
 
@@ -53,10 +51,11 @@ class Service:
             task=as_text(task, "task"),
         )
         described = self._connection.call("CreatePool", request)
-        if budget is not None and budget != (has := read_status(described).budget):
+        if budget is not None and budget != (stored := read_status(described).budget):
+            existing = "no budget" if stored is None else f"budget={stored}"
             warnings.warn(
-                f"the pool {name!r} exists with {'no budget' if has is None else f'budget={has}'}, "
-                f"so budget={budget} was ignored. Change it with set_budget.",
+                f"the pool {name!r} exists with {existing}, so budget={budget} was ignored. "
+                "Change it with set_budget.",
                 stacklevel=3,
             )
         return Pool(self._connection, described)
@@ -85,7 +84,7 @@ class Service:
     @user_call
     def backup(self, folder: str | os.PathLike[str]) -> int:
         """Copies all pools, as of one moment, into a new data folder here. Returns its bytes."""
-        return back_up(self._connection, Path(folder).expanduser().resolve())
+        return transport.back_up(self._connection, Path(folder).expanduser().resolve())
 
     def check(self) -> pa.Table:
         """Reads all data again. `pool`, `model`, `file` and `problem`; no rows if all is sound."""
@@ -100,9 +99,9 @@ def connect(
     timeout: float = 10.0,
     retry_for: float = _RETRY_SECONDS,
     tls: bool | None = None,
-    ca_cert: security.File = None,
-    client_cert: security.File = None,
-    client_key: security.File = None,
+    ca_cert: File = None,
+    client_cert: File = None,
+    client_key: File = None,
     encrypted_link: bool = False,
 ) -> Service:
     """Connects to a running server, waiting up to `timeout` seconds for it.
@@ -116,11 +115,12 @@ def connect(
     `SHORTLIST_CA_CERT`.
     """
     address = as_text(address or os.environ.get("SHORTLIST_SERVER") or "localhost:50051", "address")
-    credentials = security.credentials(tls, ca_cert, client_cert, client_key)
+    credentials = transport.credentials(tls, ca_cert, client_cert, client_key)
     if token := token or os.environ.get("SHORTLIST_TOKEN"):
-        encrypted = credentials or encrypted_link or security.is_on("SHORTLIST_ENCRYPTED_LINK")
-        security.check_token(token, address, bool(encrypted))
-    return _greeted(Connection(Remote(address), token, retry_for, credentials), timeout, True)
+        encrypted = credentials or encrypted_link or transport.is_on("SHORTLIST_ENCRYPTED_LINK")
+        transport.check_token(token, address, bool(encrypted))
+    connection = Connection(Remote(address), token, retry_for, credentials)
+    return _wait_for_server(connection, timeout, remote=True)
 
 
 def open(folder: str | os.PathLike[str]) -> Service:
@@ -129,10 +129,13 @@ def open(folder: str | os.PathLike[str]) -> Service:
     A server started this way ends when the last process that opened the folder closes it or dies.
     """
     endpoint = Embedded(Path(folder).expanduser().resolve())
-    return _greeted(Connection(endpoint, None, _RETRY_SECONDS), _RETRY_SECONDS, False)
+    return _wait_for_server(
+        Connection(endpoint, None, _RETRY_SECONDS), _RETRY_SECONDS, remote=False
+    )
 
 
-def _greeted(connection: Connection, timeout: float, remote: bool) -> Service:
+def _wait_for_server(connection: Connection, timeout: float, remote: bool) -> Service:
+    """Makes a first call, so that a wrong address or token fails here and not later."""
     try:
         limit = timeout + LEAST_SILENCE if remote else None
         connection.call("ListStrategies", pb.ListStrategiesRequest(), limit, timeout)

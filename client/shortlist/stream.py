@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortlist.inputs import as_array, user_call
-from shortlist.transport.connection import Connection
-from shortlist.transport.upload import sample_rows
+from shortlist.transport import Connection, sample_rows
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.arrays import write_array
 

@@ -9,9 +9,11 @@ import pyarrow as pa
 from shortlist import inputs
 from shortlist.errors import InvalidInput
 from shortlist.inputs import as_array, as_integer, as_labels, as_text, user_call
-from shortlist.transport.upload import CHUNK_BYTES, Rows, Upload
+from shortlist.transport import CHUNK_BYTES, OutgoingRows, Upload
 from shortlist.v1 import shortlist_pb2 as pb
 from shortlist.wire.columns import read_column, write_column
+
+_ARRAYS = ("probabilities", "logits", "embeddings", "gradient_embeddings")
 
 
 def push_header(
@@ -22,6 +24,7 @@ def push_header(
     part: tuple[int, int] | None,
     if_exists: str,
 ) -> pb.PushRequest:
+    """The fields of a push that are the same in each of its chunks."""
     header = pb.PushRequest(
         pool=pool, model=as_text(model, "model"), if_exists=as_text(if_exists, "if_exists")
     )
@@ -40,8 +43,10 @@ def push_header(
 
 
 def model_rows(
-    header: pb.PushRequest, multilabel: bool, ids: Any, predicted: Any, scores: Any, **arrays: Any
-) -> Rows:
+    header: pb.PushRequest, multilabel: bool, ids: Any, predicted: Any, scores: Any, *numbers: Any
+) -> OutgoingRows:
+    """The rows of a push. `numbers` are the arrays that `_ARRAYS` names, each perhaps None."""
+    arrays = dict(zip(_ARRAYS, numbers, strict=True))
     columns = {"ids": inputs.as_ids(ids)}
     classes = read_column(header.classes, "classes") if header.HasField("classes") else None
     arrays |= {
@@ -51,7 +56,7 @@ def model_rows(
         columns["predicted"] = as_labels(predicted, "predicted")
     elif predicted is not None:
         columns["predicted"] = inputs.as_sample_labels(predicted, "predicted", multilabel, classes)
-    return Rows(
+    return OutgoingRows(
         columns,
         {name: as_array(array, name) for name, array in arrays.items() if array is not None},
         scores={
@@ -67,7 +72,7 @@ class Writer:
         self._multilabel = multilabel
         self._upload = upload
         self._wait_for_parts = wait_for_parts
-        self._held: list[Rows] = []
+        self._held: list[OutgoingRows] = []
         self._held_bytes = 0
         self._layout: dict[str, Any] | None = None
         self._open = False
@@ -77,12 +82,12 @@ class Writer:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        sound, self._open = self._open, False
+        all_written, self._open = self._open, False
         if kind is not None:
             self._upload.abort()
             return
         with self._upload:
-            if not sound:
+            if not all_written:
                 raise InvalidInput("writer: a write failed, so the model was not stored.")
             self._upload.commit(self._take_held(), self._wait_for_parts)
 
@@ -101,17 +106,8 @@ class Writer:
         """Takes the arrays of `Pool.push`, the same ones each time. They may be reused after."""
         if not self._open:
             raise InvalidInput("the writer is not open. Use `with pool.writer(model) as writer:`.")
-        rows = model_rows(
-            self._upload.header,
-            self._multilabel,
-            ids,
-            predicted,
-            scores,
-            probabilities=probabilities,
-            logits=logits,
-            embeddings=embeddings,
-            gradient_embeddings=gradient_embeddings,
-        )
+        arrays = probabilities, logits, embeddings, gradient_embeddings
+        rows = model_rows(self._upload.header, self._multilabel, ids, predicted, scores, *arrays)
         if not len(rows):
             return
         self._check_layout(rows)
@@ -122,11 +118,12 @@ class Writer:
             for values in group.values()
         )
         if self._held_bytes >= CHUNK_BYTES:
-            self._open = False  # stays so if rows are lost, even if the caller swallows the error
+            # If sending fails the writer stays closed, even if the caller swallows the error.
+            self._open = False
             self._upload.send_all([self._take_held()])
             self._open = True
 
-    def _check_layout(self, rows: Rows) -> None:
+    def _check_layout(self, rows: OutgoingRows) -> None:
         layout: dict[str, Any] = {"ids": str(rows.columns["ids"].type)}
         layout |= {name: "labels" for name in rows.columns if name != "ids"}
         layout |= {name: array.shape[1:] for name, array in (rows.arrays | rows.scores).items()}
@@ -134,13 +131,13 @@ class Writer:
         if layout != self._layout:
             raise InvalidInput(f"got {layout}, but the first write had {self._layout}.")
 
-    def _take_held(self) -> Rows:
+    def _take_held(self) -> OutgoingRows:
         held, self._held, self._held_bytes = self._held, [], 0
-        return _joined(held) if held else Rows({"ids": pa.nulls(0)})
+        return _joined(held) if held else OutgoingRows()
 
 
-def _joined(parts: list[Rows]) -> Rows:
-    """Always a copy."""
+def _joined(parts: list[OutgoingRows]) -> OutgoingRows:
+    """All the parts' rows, always as a copy, so that callers may reuse their arrays."""
     first = parts[0]
     try:
         columns = pa.concat_tables(
@@ -148,7 +145,7 @@ def _joined(parts: list[Rows]) -> Rows:
         )
     except pa.ArrowException as error:
         raise InvalidInput(f"predicted changes its type between writes: {error}") from None
-    return Rows(
+    return OutgoingRows(
         {name: pa.concat_arrays(columns[name].chunks) for name in first.columns},
         {name: np.concatenate([part.arrays[name] for part in parts]) for name in first.arrays},
         scores={name: np.concatenate([p.scores[name] for p in parts]) for name in first.scores},

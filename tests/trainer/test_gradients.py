@@ -11,7 +11,7 @@ from support.networks import network
 
 def by_autograd(module, row, label):
     loss = cross_entropy(module(row[None]), torch.tensor([label]))
-    return torch.cat([own.flatten() for own in torch.autograd.grad(loss, module.parameters())])
+    return torch.cat([part.flatten() for part in torch.autograd.grad(loss, module.parameters())])
 
 
 @pytest.mark.parametrize("held", [1, 1 << 26])

@@ -13,92 +13,60 @@ from shortlist import InvalidInput, Pool
 from shortlist.inputs import as_column, as_labels, as_sample_labels
 
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
+_SCIENTIFIC = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+")
 _KEEP_AS_TEXT = "Export the batch as .xlsx, or import the id column as text."
 
 
 def ids_for(pool: Pool, values: Any) -> pa.Array:
-    """Of the pool's type, where it has one."""
+    """A column of ids, converted to the pool's type of id if it has one yet."""
     ids = as_column(values, "the id column")
     if ids.null_count:
         raise InvalidInput(f"{ids.null_count:,} rows have no id. Give each one, or remove it.")
     if ids.type == pa.int64():
         return ids.cast(pa.large_string()) if pool.id_type == "string" else ids
     if ids.type == pa.float64() or (pool.id_type == "integer" and len(ids)):
-        texts = [
-            f"{own:.15g}" if isinstance(own, float) else str(own).strip() for own in ids.to_pylist()
-        ]
-        for text in texts:
-            if (
-                not re.fullmatch(r"-?[0-9]+(\.0+)?", text)
-                or abs(int(text.partition(".")[0])) >= 1 << 63
-            ):
-                rounded = (
-                    " A spreadsheet has rounded it. " + _KEEP_AS_TEXT
-                    if _NUMBER.fullmatch(text)
-                    else ""
-                )
-                raise InvalidInput(
-                    f"the id {text!r} is not an integer, as the pool's are.{rounded}"
-                )
-        return ids_for(pool, [int(text.partition(".")[0]) for text in texts])
+        return ids_for(pool, [_integer_id(cell) for cell in ids.to_pylist()])
     return ids
 
 
 def refuse_damaged_ids(pool: Pool, ids: pa.Array) -> None:
-    """A spreadsheet makes 7 of 007 and rounds long numbers, and the result may be another sample's
-    id.
+    """Raises if a spreadsheet seems to have changed an id.
+
+    A spreadsheet turns 007 into 7 and rounds long numbers, and the result may be another sample's
+    id. The sign of that is a pending id which is missing, while its changed form is present.
     """
     given, pending = Counter(ids.to_pylist()), set(pool.samples("pending")["id"].to_pylist())
-    lost = {_in_a_spreadsheet(own): own for own in pending - given.keys()}
-    for own, count in given.items():
-        seen = _in_a_spreadsheet(own)
-        if (
-            seen is not None
-            and seen in lost
-            and (own not in pending or count > 1)
-            and _looks_made(own, seen)
-        ):
-            raise InvalidInput(
-                f"the id {own!r} is what a spreadsheet makes of {lost[seen]!r}. {_KEEP_AS_TEXT}"
-            )
-    for own in given.keys() - pending:
-        if re.fullmatch(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+", str(own)) and not len(
-            pool.samples(where=[("id", "=", own)])
-        ):
-            raise InvalidInput(f"a spreadsheet has rounded the id {own!r}. {_KEEP_AS_TEXT}")
+    missing = {_rounded(key): key for key in pending - given.keys()}
+    for key, count in given.items():
+        rounded, unexpected = _rounded(key), key not in pending or count > 1
+        if rounded and rounded in missing and unexpected and _fits_a_spreadsheet(key, rounded):
+            damage = f"the id {key!r} is what a spreadsheet makes of {missing[rounded]!r}"
+            raise InvalidInput(f"{damage}. {_KEEP_AS_TEXT}")
+    for key in given.keys() - pending:
+        if _SCIENTIFIC.fullmatch(str(key)) and not len(pool.samples(where=[("id", "=", key)])):
+            raise InvalidInput(f"a spreadsheet has rounded the id {key!r}. {_KEEP_AS_TEXT}")
 
 
 def labels_for(pool: Pool, values: Any) -> pa.Array:
-    """Of the pool's type, where it has one. In a cell, several are separated by ; or , or |."""
+    """A column of labels, converted to the pool's type of label if it has one yet.
+
+    In a multilabel pool, a cell's classes are separated by ; or , or |.
+    """
     cells = as_sample_labels(values, "the label column", pool.task == "multilabel").to_pylist()
     if pool.task == "multilabel":
         cells = [
             cell if isinstance(cell, list | None) else re.split("[;,|]", str(cell).strip("[]"))
             for cell in cells
         ]
-    parts = [
-        [
-            str(part).strip()
-            for part in (cell if isinstance(cell, list) else [cell])
-            if part is not None
-        ]
-        for cell in cells
-    ]
+    rows = [_class_names(cell) for cell in cells]
     whole = r"(0|-?[1-9][0-9]{0,17})" + (r"([.,]0+)?" if pool.label_type == "integer" else "")
-    integers = pool.label_type != "string" and all(
-        re.fullmatch(whole, part) for own in parts for part in own if part
-    )
-    typed = [
-        [int(re.split("[.,]", part)[0]) if integers else part for part in own if part]
-        for own in parts
+    if pool.label_type != "string" and all(re.fullmatch(whole, n) for row in rows for n in row):
+        rows = [[int(re.split("[.,]", name)[0]) for name in row] for row in rows]
+    labels = [
+        row if isinstance(cell, list) else next(iter(row), None)
+        for cell, row in zip(cells, rows, strict=True)
     ]
-    return as_labels(
-        [
-            own if isinstance(cell, list) else next(iter(own), None)
-            for cell, own in zip(cells, typed, strict=True)
-        ],
-        "the label column",
-    )
+    return as_labels(labels, "the label column")
 
 
 def vectors_of(values: pa.Array, name: str) -> Any:
@@ -121,18 +89,17 @@ def vectors_of(values: pa.Array, name: str) -> Any:
 
 
 def metadata_of(values: pa.Array) -> pa.Array:
-    """What a pool cannot hold as it is, such as a struct, is kept as JSON text."""
+    """A column as metadata. A type that a pool cannot hold, such as a struct, becomes JSON text."""
     try:
         return as_column(values, "metadata")
     except InvalidInput:
-        texts = [
-            None if own is None else json.dumps(own, default=_plain) for own in values.to_pylist()
-        ]
+        cells = values.to_pylist()
+        texts = [None if cell is None else json.dumps(cell, default=_describe) for cell in cells]
         return pa.array(texts, pa.large_string())
 
 
 def looks_mistyped(values: pa.Array) -> bool:
-    """Whether text is mostly numbers or dates in some spelling, which would not compare as such."""
+    """Whether a text column is mostly numbers or dates, spelled so that they compare wrongly."""
     if values.type != pa.large_string():
         return False
     texts = values.drop_null()[:200].to_pylist()
@@ -141,12 +108,29 @@ def looks_mistyped(values: pa.Array) -> bool:
     return 2 * len(like) > len(texts) and not ordered
 
 
-def _plain(value: Any) -> str:
+def _integer_id(cell: Any) -> int:
+    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
+    if re.fullmatch(r"-?[0-9]+(\.0+)?", text) and abs(key := int(text.partition(".")[0])) < 1 << 63:
+        return key
+    cause = f" A spreadsheet has rounded it. {_KEEP_AS_TEXT}" if _NUMBER.fullmatch(text) else ""
+    raise InvalidInput(f"the id {text!r} is not an integer, as the pool's are.{cause}")
+
+
+def _class_names(cell: Any) -> list[Any]:
+    """A cell's one or several classes as text, without the blank ones."""
+    parts = cell if isinstance(cell, list) else [cell]
+    return [name for part in parts if part is not None and (name := str(part).strip())]
+
+
+def _describe(value: Any) -> str:
     return f"({len(value):,} bytes)" if isinstance(value, bytes) else str(value)
 
 
-def _in_a_spreadsheet(key: int | str) -> str | None:
-    """Its first 14 digits and its size, which survive whether the 15th is rounded or cut."""
+def _rounded(key: int | str) -> str | None:
+    """What survives of a numeric id in a spreadsheet, or None if the id is not a number.
+
+    That is its exponent and first 14 digits. A 15th is kept too, but may be rounded or cut.
+    """
     text = str(key)
     if not _NUMBER.fullmatch(text):
         return None
@@ -154,7 +138,7 @@ def _in_a_spreadsheet(key: int | str) -> str | None:
     return f"{mantissa[:15]}e{exponent}" if mantissa.strip("-0.") else "0"
 
 
-def _looks_made(key: int | str, seen: str) -> bool:
-    """Whether a spreadsheet could have written it: no leading zero, and no 16th digit."""
+def _fits_a_spreadsheet(key: int | str, rounded: str) -> bool:
+    """Whether a spreadsheet could have written this id: no leading zero, and no 16th digit."""
     digits = re.split("[eE]", str(key))[0].lstrip("-")
-    return (seen == "0" or not digits.startswith("0")) and len(digits.rstrip("0")) <= 16
+    return (rounded == "0" or not digits.startswith("0")) and len(digits.rstrip("0")) <= 16

@@ -1,4 +1,8 @@
-"""Files of labels: reading them, checking them against their batch, and never replacing one."""
+"""Reads files of labels, checks them against their batch, and keeps them from being overwritten.
+
+Two kinds of file have a label column. A batch's file is written with that column empty, for people
+to fill in. A listing is an export of labels that the pool already has, as from `shortlist labels`.
+"""
 
 import itertools
 import shutil
@@ -18,13 +22,15 @@ from shortlist.files.writing import records
 from shortlist.inputs import as_sample_labels
 
 _LISTINGS = ({"batch", "labeled_at"}, {"state", "batch"}, {"events", "unforgettable"})
-"""Columns that tell a listing of stored labels from a file that someone is filling in."""
+"""A file with all the columns of one of these sets is a listing."""
 _PSEUDO_LABELS = ["id", "label", "entropy"]
 _IMPORT = "If the ids are right, pass --import."
 
 
 @dataclass(frozen=True)
 class LabelFile:
+    """The rows of one or more files of labels, one file after another."""
+
     ids: pa.Array
     labels: pa.Array
     batches: list[str | None]
@@ -45,7 +51,7 @@ def read_labels(pool: Pool, sources: list[str], key: str, label: str) -> LabelFi
         for rows in read_batches([str(path)], key, [label, "batch"], first_row=len(ids)):
             given = required_column(rows, key, "--id-column")
             values = required_column(rows, label, "--label-column")
-            # A row with neither is a remark or a total.
+            # A row with no id and no label is someone's remark or a total.
             kept = given.is_valid().to_numpy(False) | values.is_valid().to_numpy(False)
             ids += ids_for(pool, given.filter(kept)).to_pylist()
             if pa.types.is_fixed_size_list(values.type):
@@ -54,7 +60,7 @@ def read_labels(pool: Pool, sources: list[str], key: str, label: str) -> LabelFi
             named = None if _is_listing(rows) else find_column(rows, "batch")
             batches += rows[named].filter(kept).to_pylist() if named else [None] * int(kept.sum())
         ends.append(len(ids))
-    if len({type(cell) for cell in cells} - {type(None), list}) > 1:  # the files differ
+    if len({type(cell) for cell in cells} - {type(None), list}) > 1:  # the files' types differ
         cells = [cell if cell is None else str(cell) for cell in cells]
     return LabelFile(
         ids_for(pool, ids) if ids else pa.nulls(0),
@@ -65,50 +71,54 @@ def read_labels(pool: Pool, sources: list[str], key: str, label: str) -> LabelFi
 
 
 def refuse_renumbered_ids(pool: Pool, file: LabelFile) -> None:
-    """Some labeling tools number their tasks afresh, and those numbers are other samples' ids."""
+    """Raises if a file's ids do not seem to be those that its batch handed out.
+
+    Some labeling tools number their tasks afresh, and those numbers are other samples' ids.
+    """
     listed = list(records(pool.batches())) if len(file.ids) else []
     named = set(file.batches) & {batch["name"] for batch in listed}
     for name in named:
-        ids = file.ids.filter([own == name for own in file.batches])
+        ids = file.ids.filter([batch == name for batch in file.batches])
         try:
-            pool.label(ids, pa.nulls(len(ids)), batch=name)  # blanks store nothing
+            pool.label(ids, pa.nulls(len(ids)), batch=name)  # blank labels: only checks the ids
         except InvalidInput as error:
             raise InvalidInput(f"{str(error).removeprefix('label: ')} {_IMPORT}") from None
 
     unknown = {name for name in file.batches if name} - named
-    # Labels often come back after their batch has expired.
+    # A batch that expired with no labels counts as waiting, since labels often come back late.
     waiting = [
         batch["name"]
         for batch in listed
         if batch["pending"] or (batch["expires_at"] and batch["refunded"] and not batch["labeled"])
     ]
     labeled = file.labels.is_valid().to_numpy(False)
-    unchecked = file.ids.filter(
-        labeled & np.array([own not in named for own in file.batches], bool)
-    )
+    unnamed = np.array([batch not in named for batch in file.batches], bool)
+    unchecked = file.ids.filter(labeled & unnamed)
     if not (len(unchecked) and (unknown or waiting)):
         return
-    strangers = sum(
+    never_picked = sum(
         sample["batch"] is None and sample["label"] is None
         for sample in records(pool.samples(among=unchecked).select(["batch", "label"]))
     )
-    if 2 * strangers > labeled.sum():
+    if 2 * never_picked > labeled.sum():
         cause = (
             f"it names the batch {min(unknown)!r}, which this pool lacks. Is it another pool's?"
             if unknown
             else f"the batch {waiting[-1]!r} is waiting for labels. Has a tool renumbered the ids?"
         )
         raise InvalidInput(
-            f"{strangers:,} of the file's {labeled.sum():,} labels are for samples that no batch "
-            f"handed out, and {cause} {_IMPORT}"
+            f"{never_picked:,} of the file's {labeled.sum():,} labels are for samples that no "
+            f"batch handed out, and {cause} {_IMPORT}"
         )
 
 
 def protect_labels(pool: Pool | None, path: Path, strict: bool) -> Path | None:
-    """Call before replacing a file. If `strict`, only a file of stored labels may be replaced.
+    """Call this before replacing a file. It raises if the file has labels that the pool lacks.
 
-    Refuses if someone has entered labels that the pool lacks. A listing of labels that the pool
-    has since lost, as in a restore, is copied instead, and the copy is returned.
+    There is one exception: a listing whose labels the pool has since lost, as after a restore. That
+    is copied to a dated name, and the copy's path is returned.
+
+    If `strict`, it also raises for a file that has no label column.
     """
     if not path.exists() or not path.stat().st_size:
         return None
@@ -131,17 +141,19 @@ def protect_labels(pool: Pool | None, path: Path, strict: bool) -> Path | None:
     for key, label, was_stored in zip(
         file.ids.to_pylist(), file.labels.to_pylist(), _were_stored(path), strict=False
     ):
-        own = by_id.get(key, {})
-        if (sorted(set(label)) if isinstance(label, list) else label) in (None, own.get("label")):
+        sample = by_id.get(key, {})
+        in_file = sorted(set(label)) if isinstance(label, list) else label
+        if in_file in (None, sample.get("label")):
             continue
-        # A listing's label is out of date, and no correction, if the pool's has changed since.
-        changed = "labeled_at" not in own or own["labeled_at"].timestamp() > saved_at
+        # If the pool's label changed after a listing was saved, the listing is merely out of date.
+        # Otherwise someone has corrected the label in the file.
+        changed = "labeled_at" not in sample or sample["labeled_at"].timestamp() > saved_at
         if not (was_stored and changed):
             raise InvalidInput(
                 f"{path} holds labels that the pool lacks (first: id {key!r}). Store them with "
                 "`label`, or name another file."
             )
-        lost = lost or own.get("label") is None
+        lost = lost or sample.get("label") is None
     if not lost:
         return None
     copy = path.with_stem(f"{path.stem}.{datetime.fromtimestamp(saved_at):%Y-%m-%d-%H%M%S}")
@@ -149,7 +161,7 @@ def protect_labels(pool: Pool | None, path: Path, strict: bool) -> Path | None:
 
 
 def _refuse_added_columns(pool: Pool, path: Path) -> None:
-    """People sometimes answer in a column of their own, beside a batch's empty one."""
+    """Raises if a batch's file has a new column with values: people may have answered there."""
     fields = [name.removeprefix("metadata.") for name in pool.samples(among=[]).column_names]
     known = {spelling(name) for name in (*fields, "score")}
     for rows in read_batches([str(path)], "id"):
@@ -162,6 +174,7 @@ def _refuse_added_columns(pool: Pool, path: Path) -> None:
 
 
 def _first_rows(path: Path) -> pa.RecordBatch | None:
+    """The file's first rows, or None if it has none, or is a sheet with no label or id column."""
     for key in ("label", "id"):
         try:
             return next(read_batches([str(path)], key), None)
@@ -171,7 +184,7 @@ def _first_rows(path: Path) -> pa.RecordBatch | None:
 
 
 def _may_hold_labels(rows: pa.RecordBatch | None) -> bool:
-    """A batch's file may have had its label column renamed."""
+    """Whether it has a label column, or looks like a batch's file with that column renamed."""
     return rows is not None and bool(
         find_column(rows, "label") or (find_column(rows, "id") and find_column(rows, "score"))
     )

@@ -1,4 +1,4 @@
-"""CSV files and workbooks as batches of typed columns."""
+"""Reads sheets, meaning CSV files and .xlsx workbooks, and works out their columns' types."""
 
 import csv
 import itertools
@@ -17,9 +17,10 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """Text that a spreadsheet would run. It is written after an apostrophe, and read without one."""
 _ESCAPED_UNDERSCORE = re.compile("_x005F_(?=x[0-9A-Fa-f]{4}_)")
 _TITLE_LINES = 100
-_CELLS = 1 << 17
+_BATCH_CELLS = 1 << 17
 _LINE_CHARACTERS = 1 << 24
-# From the narrowest. A leading zero or a 20th digit makes text, since a number would lose it.
+# The types that a column may get, narrowest first, and what their text looks like. A value with a
+# leading zero or too many digits stays text, since a number would lose those.
 _TYPES = {
     pa.bool_(): "(?i)true|false",
     pa.int64(): r"(0|-?[1-9]\d*)(\.0)?",
@@ -32,6 +33,7 @@ class NoHeader(InvalidInput):
 
 
 def spelling(name: str) -> str:
+    """A column's name in a form that ignores case, underscores and extra spaces."""
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
@@ -43,25 +45,26 @@ def text_lines(path: Path) -> Generator[str, None, None]:
             yield line
 
 
-def read_sheet(path: Path, key: str, keys: Collection[str]) -> Iterator[pa.RecordBatch]:
-    """The header is the first row that has the column `key`. The columns `keys` never become
-    floats.
+def read_sheet(path: Path, key: str, exact_columns: Collection[str]) -> Iterator[pa.RecordBatch]:
+    """Reads the rows below the header, which is the first row that has the column `key`.
 
-    The file is read twice, so that a column has one type throughout.
+    `exact_columns` become integers or stay text, since a float could change an id or a label. The
+    file is read twice, so that each column has one type throughout.
     """
     possible: dict[str, list[pa.DataType]] = {}
     for batch in _text_batches(path, key):
         for name, values in zip(batch.schema.names, batch.columns, strict=True):
-            kinds = [pa.int64()] if spelling(name) in map(spelling, keys) else list(_TYPES)
+            exact = spelling(name) in map(spelling, exact_columns)
+            kinds = [pa.int64()] if exact else list(_TYPES)
             possible[name] = [kind for kind in possible.get(name, kinds) if _fits(values, kind)]
     schema = pa.schema(
         {name: kinds[0] if kinds else pa.large_string() for name, kinds in possible.items()}
     )
     for batch in _text_batches(path, key):
-        yield pa.record_batch([_as(batch[field.name], field.type) for field in schema], schema)
+        yield pa.record_batch([_cast(batch[field.name], field.type) for field in schema], schema)
 
 
-def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
+def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
     if kind == pa.int64():  # pandas writes 1.0 for 1 in a column with gaps
         values = pc.replace_substring_regex(values, r"\.0$", "")
     return values.cast(kind)
@@ -73,7 +76,7 @@ def _fits(values: pa.Array, kind: pa.DataType) -> bool:
     try:
         return bool(
             pc.all(pc.match_substring_regex(values, f"^({_TYPES[kind]})$")).as_py()
-            and _as(values, kind)
+            and _cast(values, kind)
         )
     except pa.ArrowInvalid:
         return False
@@ -98,7 +101,7 @@ def _text_batches(path: Path, key: str) -> Iterator[pa.RecordBatch]:
         if any(cells) and [cell or "" for cell in cells] != header:
             held.append(cells + [None] * (len(header) - len(cells)))
             size += len(header) + sum(map(len, row)) // 64
-        if size >= _CELLS:
+        if size >= _BATCH_CELLS:
             yield _batch(header, held)
             held, size = [], 0
     yield _batch(header, held)
@@ -117,7 +120,7 @@ def _batch(header: list[str], rows: list[list[str | None]]) -> pa.RecordBatch:
 
 
 def _csv_rows(path: Path, key: str) -> Iterator[list[str]]:
-    """From the header on."""
+    """The header and the rows below it."""
     csv.field_size_limit(_LINE_CHARACTERS)
     with closing(text_lines(path)) as file:
         for line in itertools.islice(file, _TITLE_LINES):
@@ -134,7 +137,7 @@ def _csv_rows(path: Path, key: str) -> Iterator[list[str]]:
 
 
 def _workbook_rows(path: Path, key: str) -> Iterator[list[str]]:
-    """From the header on, in the first sheet that has one and in later ones with the same."""
+    """The first header in the workbook, and the rows of every sheet that has that header."""
     import openpyxl
 
     first: list[str] = []
@@ -147,7 +150,7 @@ def _workbook_rows(path: Path, key: str) -> Iterator[list[str]]:
                     if not first:
                         first = header
                         yield header
-                    if _names(header) == _names(first):  # a batch shared out among people
+                    if _names(header) == _names(first):  # such as a sheet for each labeler
                         yield from rows
                     break
     if not first:

@@ -1,4 +1,4 @@
-"""A table as a file. Text stays text in a spreadsheet, and a file is never half replaced."""
+"""Writes a table to a file, in a form that a spreadsheet will not reinterpret."""
 
 import csv
 import json
@@ -33,6 +33,7 @@ def check_writable(path: Path) -> None:
 
 
 def write_table(table: pa.Table, path: Path) -> None:
+    """Writes a draft and then renames it, so that a failure leaves any old file whole."""
     check_writable(path)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -54,6 +55,7 @@ def as_json(value: Any) -> str:
 
 
 def cell_text(value: Any) -> str:
+    """A value as the text of one cell. A list becomes "a; b", or "[]" if it is empty."""
     if isinstance(value, list):
         return "; ".join(map(str, value)) or "[]"
     return "" if value is None else str(value)

@@ -13,6 +13,8 @@ import numpy as np
 from shortlist import MissingInput, Pool
 from shortlist.files import cell_text, records
 
+__all__ = ["render_report"]
+
 _COLOURS = [
     "#2a6fbb",
     "#e07b00",
@@ -30,6 +32,7 @@ _FIELD_CHARACTERS, _FIELDS = 300, 12
 
 
 def render_report(pool: Pool) -> str:
+    """The page as HTML: the budget, the batches, each round's classes and a map of the samples."""
     labels, batches = list(records(pool.labels())), list(records(pool.batches()))
     totals = Counter(name for row in labels for name in _classes(row["label"]))
     colours = {
@@ -64,23 +67,17 @@ def _rounds(labels: list[dict[str, Any]], batches: list[str], colours: dict[Any,
     counts: dict[str | None, Counter[Any]] = {name: Counter() for name in (None, *batches)}
     for row in labels:
         counts.setdefault(row["batch"], Counter()).update(_classes(row["label"]))
-    return [
-        (
-            batch or "(not from a batch)",
-            [(name, colour, own[name]) for name, colour in colours.items() if own[name]]
-            + [
-                (name, _OTHER_COLOUR, count)
-                for name, count in own.most_common()
-                if name not in colours
-            ],
-        )
-        for batch, own in counts.items()
-        if own
-    ]
+    rounds = []
+    for batch, tally in counts.items():
+        bars = [(name, colour, tally[name]) for name, colour in colours.items() if tally[name]]
+        bars += [(name, _OTHER_COLOUR, n) for name, n in tally.most_common() if name not in colours]
+        if bars:
+            rounds.append((batch or "(not from a batch)", bars))
+    return rounds
 
 
 def _points(pool: Pool, colours: dict[Any, str]) -> list[dict[str, Any]]:
-    """Available samples first, so that the others are drawn over them."""
+    """The points of the map. Available samples come first, so that the others are drawn on top."""
     mapped = None
     with contextlib.suppress(MissingInput):
         mapped = pool.map()
@@ -107,9 +104,9 @@ def _points(pool: Pool, colours: dict[Any, str]) -> list[dict[str, Any]]:
 
 
 def _scaled(values: Any, size: int) -> list[float]:
-    """Outliers sit on the edge, so that they do not squeeze the rest."""
+    """Positions along one axis. Outliers go on the edge, so that they do not squeeze the rest."""
     low, high = np.quantile(values, [0.002, 0.998])
     share = (
         np.clip((values - low) / (high - low), 0, 1) if high > low else np.full(len(values), 0.5)
     )
-    return [round(own, 1) for own in (_MARGIN + share * (size - 2 * _MARGIN)).tolist()]
+    return [round(place, 1) for place in (_MARGIN + share * (size - 2 * _MARGIN)).tolist()]

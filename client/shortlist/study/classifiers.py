@@ -53,7 +53,11 @@ BY_NAME: dict[str, Callable[[Array], Any]] = {
 
 
 def fitted(estimator: Any, x: Array, y: Array, classes: int, seed: int) -> Callable[[Array], Array]:
-    """Gives probabilities of all `classes`: uniform with no labels, and sure with one class."""
+    """Fits a copy of the estimator, and returns a function from rows to all classes' probabilities.
+
+    Early rounds have too few labels to fit on. With none, every class is equally likely. With
+    labels of one class, that class is certain.
+    """
     seen, model = np.unique(y), clone(estimator)
     if len(seen) > 1:
         unseeded = [

@@ -10,7 +10,7 @@ from shortlist.study.summary import BASELINE, curves_of
 
 
 def plot_curves(results: pa.Table, folder: Path) -> list[Path]:
-    """One for each classifier: mean curves, with a band of one standard deviation."""
+    """Draws a PNG for each classifier: mean accuracy, with a band of one standard deviation."""
     paths: list[Path] = []
     for classifier, curves in curves_of(results):
         figure = Figure((7, 4.2), layout="constrained")
@@ -18,17 +18,14 @@ def plot_curves(results: pa.Table, folder: Path) -> list[Path]:
         ranked = sorted(curves, key=lambda name: -curves[name].accuracy.mean())
         others = [name for name in curves if name != BASELINE]
         for strategy in ranked:
-            own, number = curves[strategy], (others.index(strategy) if strategy in others else 0)
-            mean, spread = own.accuracy.mean(0), own.accuracy.std(0)
-            colour, line = (
-                ("black", ":")
-                if strategy == BASELINE
-                else (f"C{number % 10}", "-" if number < 10 else "--")
-            )
-            axes.plot(own.labels, mean, line, color=colour, label=f"{strategy} ({mean.mean():.3f})")
-            axes.fill_between(
-                own.labels, mean - spread, mean + spread, color=colour, alpha=0.12, lw=0
-            )
+            labels, accuracy = curves[strategy].labels, curves[strategy].accuracy
+            mean, spread = accuracy.mean(0), accuracy.std(0)
+            colour, line = "black", ":"
+            if strategy != BASELINE:
+                number = others.index(strategy)
+                colour, line = f"C{number % 10}", "-" if number < 10 else "--"
+            axes.plot(labels, mean, line, color=colour, label=f"{strategy} ({mean.mean():.3f})")
+            axes.fill_between(labels, mean - spread, mean + spread, color=colour, alpha=0.12, lw=0)
         axes.set(xlabel="Labels", ylabel="Test accuracy", title=classifier.replace("_", " ")[:80])
         axes.legend(
             title="Strategy (area under the curve)",

@@ -1,4 +1,4 @@
-"""One simulated run: which rows it has, and the loop that labels them."""
+"""One simulated run: its split of the dataset, and the loop that selects, labels and refits."""
 
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -41,6 +41,7 @@ class Round:
 
 Selector = Callable[[Round], Any]
 Choice = tuple[str, Mapping[str, Any]] | Selector
+"""A strategy's name with its options, or a function that selects."""
 
 
 def splits(
@@ -90,6 +91,10 @@ def simulate(
 def _selecting(
     service: Service, choice: Choice, x: Array, y: Array, fit: Callable[[Array], Any]
 ) -> Iterator[Callable[[Array, Any, int, int], Any]]:
+    """Yields `select(labeled, predict, size, seed)`, which returns the next rows to label.
+
+    A named strategy gets a pool on the server, which is deleted afterwards.
+    """
     if callable(choice):
         yield lambda rows, predict, size, seed: choice(
             Round(x, rows, y[rows], predict(x), size, seed)

@@ -1,4 +1,4 @@
-"""Shares a study's runs among the cores, and keeps each as it ends."""
+"""Runs a study on all cores, and saves each run as it ends so that the study can resume."""
 
 import json
 import os
@@ -80,9 +80,8 @@ def run_study(
         as_integer(value, name)
         check_count(value, name, least)
     x, y, test_rows = _dataset(x, y, test)
-    choices = {BASELINE: _choice(BASELINE)} | {
-        name: _choice(own) for name, own in _named(strategies).items()
-    }
+    given = {name: _choice(strategy) for name, strategy in _named(strategies).items()}
+    choices = {BASELINE: _choice(BASELINE)} | given
     estimators = _estimators(classifiers)
     try:
         every_split = list(
@@ -124,7 +123,10 @@ def run_study(
 
 
 def _dataset(x: Any, y: Any, test: tuple[Any, Any] | None) -> tuple[Array, Array, int]:
-    """Any test rows come last, and the classes become 0, 1, ..."""
+    """Joins the samples and any test set, in that order, and numbers the classes from 0.
+
+    The third result is the number of test rows.
+    """
     parts = [
         (as_array(a, "x"), as_labels(b, "y")) for a, b in ([(x, y), test] if test else [(x, y)])
     ]
@@ -136,8 +138,7 @@ def _dataset(x: Any, y: Any, test: tuple[Any, Any] | None) -> tuple[Array, Array
         ):
             raise InvalidInput(
                 f"x has shape {vectors.shape} and y {len(labels):,} labels; "
-                "expected one row for each "
-                "label, of one size throughout."
+                "expected one row for each label, of one size throughout."
             )
         if labels.null_count or labels.type != parts[0][1].type or pa.types.is_nested(labels.type):
             raise InvalidInput("y must have one label for every row, all integers or all strings.")
@@ -161,10 +162,10 @@ def _named(values: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _estimators(classifiers: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
-    for own in _named(classifiers).values() or [None]:
-        if not (own in BY_NAME if isinstance(own, str) else hasattr(own, "get_params")):
+    for choice in _named(classifiers).values() or [None]:
+        if not (choice in BY_NAME if isinstance(choice, str) else hasattr(choice, "get_params")):
             raise InvalidInput(
-                f"classifier is {own!r}; expected an estimator or one of {', '.join(BY_NAME)}."
+                f"classifier is {choice!r}; expected an estimator or one of {', '.join(BY_NAME)}."
             )
     return _named(classifiers)
 
@@ -177,7 +178,7 @@ def _choice(strategy: str | Selector) -> Choice:
 
 
 def _digest(data: str, split: Split, choice: Choice, *rest: Any) -> str:
-    """Covers all that a run depends on, so that a changed study reuses only what still holds."""
+    """A hash of all that a run depends on, so that a changed study reuses only runs still valid."""
     code = cloudpickle.dumps(choice) if callable(choice) else choice
     return str(joblib.hash((data, split, code, rest, version("shortlist"))))
 
@@ -205,10 +206,11 @@ def _run_all(x: Array, y: Array, runs: Mapping[Path, tuple[Any, ...]], workers: 
 
 
 @cache
-def _own_service(scratch: str) -> shortlist.Service:
-    """Each worker has a server of one thread, which ends with it."""
+def _worker_service(scratch: str) -> shortlist.Service:
+    """Each worker process has its own server with one thread, which ends when the worker does."""
     return shortlist.open(Path(scratch) / str(os.getpid()))
 
 
 def _run(scratch: str, y: Array, *run: Any) -> list[float]:
-    return simulate(_own_service(scratch), np.load(Path(scratch) / "x.npy", mmap_mode="r"), y, *run)
+    x = np.load(Path(scratch) / "x.npy", mmap_mode="r")
+    return simulate(_worker_service(scratch), x, y, *run)

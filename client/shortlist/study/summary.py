@@ -1,4 +1,4 @@
-"""Learning curves as numbers: their area, its difference from random's, and the labels saved."""
+"""Summarises learning curves. `Study.summary` defines the columns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ BASELINE = "random"
 
 @dataclass(frozen=True)
 class Curves:
+    """The learning curves of one strategy with one classifier."""
+
     labels: Array
+    """(rounds,): how many labels there are after each round."""
     accuracy: Array
     """(runs, rounds), by repeat and then fold."""
     folds: int
@@ -40,20 +43,20 @@ def summarise(results: pa.Table) -> pa.Table:
     rows = []
     for classifier, curves in curves_of(results):
         baseline = curves[BASELINE]
-        for strategy, own in sorted(curves.items(), key=lambda item: -item[1].accuracy.mean()):
-            gaps = own.accuracy - baseline.accuracy[: len(own.accuracy)]
-            areas, errors = gaps.mean(1), _standard_error(gaps, own.folds)
-            reach = student.ppf(0.975, len(gaps) - 1) * _standard_error(areas, own.folds)
-            share = _label_share(own, float(baseline.accuracy[:, -1].mean()))
+        for strategy, runs in sorted(curves.items(), key=lambda item: -item[1].accuracy.mean()):
+            gaps = runs.accuracy - baseline.accuracy[: len(runs.accuracy)]
+            areas, errors = gaps.mean(1), _standard_error(gaps, runs.folds)
+            half_width = student.ppf(0.975, len(gaps) - 1) * _standard_error(areas, runs.folds)
+            share = _label_share(runs, float(baseline.accuracy[:, -1].mean()))
             rows.append(
                 {
                     "classifier": classifier,
                     "strategy": strategy,
                     "runs": len(gaps),
-                    "area": own.accuracy.mean(),
+                    "area": runs.accuracy.mean(),
                     "difference": areas.mean(),
-                    "low": areas.mean() - reach,
-                    "high": areas.mean() + reach,
+                    "low": areas.mean() - half_width,
+                    "high": areas.mean() + half_width,
                     "labels_saved": 0.0 if strategy == BASELINE else 1 - share,
                     "worst_round": (gaps.mean(0) / np.maximum(errors, 1e-12)).min(),
                 }
@@ -81,7 +84,7 @@ def as_markdown(summary: pa.Table) -> str:
 
 
 def _standard_error(values: Array, folds: int) -> Array:
-    """Folds share most of their rows, which Nadeau and Bengio's correction allows for."""
+    """Of the mean over runs, with Nadeau and Bengio's correction for folds that share rows."""
     if len(values) < 2:
         return np.full(values.shape[1:], np.nan)
     overlap = 1 / (folds - 1) if folds > 1 else 0

@@ -9,7 +9,7 @@ from torch.nn.utils import parametrize
 
 from shortlist import InvalidInput
 from shortlist.inputs import check_count
-from shortlist.torch.calling import Committee, evaluating, members_of, side_by_side
+from shortlist.torch.calling import Committee, evaluating, members_of, stack_members
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -84,7 +84,7 @@ class BayesDraws(Committee):
         finally:
             for posterior in posteriors:
                 posterior.seed = None
-        return side_by_side(outputs)
+        return stack_members(outputs)
 
 
 def _posteriors(module: nn.Module) -> list[tuple[Tensor, _Gaussian]]:

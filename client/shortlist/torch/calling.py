@@ -22,21 +22,26 @@ def members_of(module: nn.Module) -> int:
     return module.members if isinstance(module, Committee) else 1
 
 
-def side_by_side(outputs: Sequence[Any]) -> Tensor:
-    """Single models' and committees' outputs as one committee's logits."""
+def stack_members(outputs: Sequence[Any]) -> Tensor:
+    """Joins the outputs of single models or committees into (rows, members, classes) logits."""
     each = map(logits_of, outputs)
     return torch.cat([t if t.ndim == 3 else t.view(len(t), 1, -1) for t in each], 1)
 
 
 def arguments_of(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """A mapping is keyword arguments, a tuple is positional ones, and anything else is the one."""
+    """Inputs as a call's arguments: a mapping by keyword, a tuple by position, all else as one."""
     if isinstance(inputs, Mapping):
         return (), dict(inputs)
     return (inputs if isinstance(inputs, tuple) else (inputs,)), {}
 
 
+def call_with(module: nn.Module, inputs: Any) -> Any:
+    args, kwargs = arguments_of(inputs)
+    return module(*args, **kwargs)
+
+
 def logits_of(output: Any) -> Tensor:
-    """From a tensor, a Hugging Face output, a mapping with "logits", or a tuple that starts so."""
+    """Finds them in a tensor, a Hugging Face output, a mapping or a tuple's first item."""
     if isinstance(output, Mapping):
         output = output.get("logits")
     elif isinstance(output, tuple | list):
@@ -47,7 +52,7 @@ def logits_of(output: Any) -> Tensor:
 
 
 def as_classes(logits: Tensor, multilabel: bool) -> Tensor:
-    """A lone logit stands for the second of two classes."""
+    """Gives logits an axis of classes. A lone logit z becomes (0, z), unless `multilabel`."""
     logits = logits[:, None] if logits.ndim == 1 else logits
     if logits.shape[-1] == 1 and not multilabel:
         return torch.cat([torch.zeros_like(logits), logits], -1)
@@ -66,7 +71,7 @@ def each_tensor(inputs: Any, change: Callable[[Tensor], Tensor]) -> Any:
 
 
 def pooled(features: Tensor, channels_last: bool) -> Tensor:
-    """(rows, width), as the mean over any positions."""
+    """Averages features over any positions, such as tokens or pixels, to give (rows, width)."""
     if features.ndim <= 2:
         return features
     return features.flatten(1, -2).mean(1) if channels_last else features.flatten(2).mean(2)
@@ -74,7 +79,7 @@ def pooled(features: Tensor, channels_last: bool) -> Tensor:
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    """Evaluation mode. Afterwards each layer has its own mode again, frozen ones too."""
+    """Puts a module in evaluation mode, and afterwards gives each layer its earlier mode back."""
     modes = [(layer, layer.training) for layer in module.modules()]
     module.eval()
     try:

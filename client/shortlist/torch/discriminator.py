@@ -1,4 +1,4 @@
-"""Tells labeled samples (1) from unlabeled ones (0), for VAAL and MAL."""
+"""The discriminator of VAAL and MAL, which tells labeled samples (1) from unlabeled ones (0)."""
 
 import torch
 from torch import Tensor, nn
@@ -15,13 +15,12 @@ def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     )
 
 
-def taken_for(logits: Tensor, labeled: bool) -> Tensor:
-    """The loss of a discriminator that should say so."""
+def verdict_loss(logits: Tensor, labeled: bool) -> Tensor:
+    """The cross-entropy of a discriminator's logits against "all labeled" or "all unlabeled"."""
     return functional.binary_cross_entropy_with_logits(logits, torch.full_like(logits, labeled))
 
 
 def discrimination_loss(discriminator: nn.Module, labeled: Tensor, unlabeled: Tensor) -> Tensor:
-    """Trains the discriminator alone."""
-    return taken_for(discriminator(labeled.detach()), True) + taken_for(
-        discriminator(unlabeled.detach()), False
-    )
+    """The discriminator's loss. The features are detached, so it trains nothing else."""
+    on_labeled = verdict_loss(discriminator(labeled.detach()), labeled=True)
+    return on_labeled + verdict_loss(discriminator(unlabeled.detach()), labeled=False)

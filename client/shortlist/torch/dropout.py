@@ -1,4 +1,4 @@
-"""MC dropout (Gal et al. 2017): one network as a committee of its thinned forms."""
+"""MC dropout (Gal et al. 2017): each run of a network with dropout on is a committee member."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from shortlist import InvalidInput
 from shortlist.inputs import check_count
-from shortlist.torch.calling import Committee, evaluating, members_of, side_by_side
+from shortlist.torch.calling import Committee, evaluating, members_of, stack_members
 
 _BY_CHANNEL = (nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 _NO_DROPOUT = (
@@ -48,7 +48,7 @@ class MCDropout(Committee):
         with evaluating(self.module), ExitStack() as hooks:
             for layer in dropout_layers(self.module):
                 hooks.enter_context(layer.register_forward_hook(drop))
-            logits = side_by_side([self.module(*args, **kwargs) for _ in range(self.passes)])
+            logits = stack_members([self.module(*args, **kwargs) for _ in range(self.passes)])
         if not masks:
             raise InvalidInput(_NO_DROPOUT)
         return logits
@@ -70,7 +70,10 @@ def _mask_shape(layer: nn.Module, output: Tensor) -> list[int]:
 
 
 def _uniform(key: int, shape: list[int], like: Tensor) -> Tensor:
-    """Numbers in [0, 1) that hash their coordinates, so that padding an axis changes no other."""
+    """Pseudo-random numbers in [0, 1), each a hash of `key` and its own coordinates.
+
+    Unlike with a generator, padding an axis then leaves the other numbers as they were.
+    """
     low = (1 << 32) - 1
     state = torch.tensor(key & low, device=like.device)
     for size in shape:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from shortlist import InvalidInput
 from shortlist.inputs import check_count
-from shortlist.torch.calling import Committee, members_of, side_by_side
+from shortlist.torch.calling import Committee, members_of, stack_members
 from shortlist.torch.dropout import dropout_layers
 
 
@@ -43,7 +43,7 @@ class Ensemble(Committee):
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
         if not self.networks:
             raise InvalidInput("the ensemble has no members yet. Train for at least one cycle.")
-        return side_by_side([network(*args, **kwargs) for network in self.networks])
+        return stack_members([network(*args, **kwargs) for network in self.networks])
 
 
 class SnapshotEnsemble(Ensemble):

@@ -8,9 +8,16 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from shortlist import InvalidInput
-from shortlist.torch.calling import arguments_of, as_classes, each_tensor, evaluating, logits_of
+from shortlist.torch.calling import (
+    arguments_of,
+    as_classes,
+    call_with,
+    each_tensor,
+    evaluating,
+    logits_of,
+)
 
-_HELD_NUMBERS = 1 << 26
+_HELD_NUMBERS = 1 << 26  # how many numbers of per-sample gradients are in memory at once
 
 
 @torch.no_grad()
@@ -33,7 +40,7 @@ def expected_gradient_length(
         for chance, label in zip(chances.T, labels.T, strict=True):
             residuals = p - nn.functional.one_hot(label, p.shape[1])
             squares = [
-                torch.stack([own.square().sum(1) for own in gradients]).sum(0)
+                torch.stack([gradient.square().sum(1) for gradient in gradients]).sum(0)
                 for gradients in _gradients(module, chosen, inputs, residuals)
             ]
             total += chance * torch.cat(squares).sqrt()
@@ -68,8 +75,7 @@ def gradient_embeddings(
 
 
 def _logits(module: nn.Module, inputs: Any, multilabel: bool) -> Tensor:
-    args, kwargs = arguments_of(inputs)
-    return as_classes(logits_of(module(*args, **kwargs)), multilabel).float()
+    return as_classes(logits_of(call_with(module, inputs)), multilabel).float()
 
 
 def _chosen(module: nn.Module, parameters: Iterable[nn.Parameter] | None) -> dict[str, Tensor]:
@@ -89,9 +95,9 @@ def _chosen(module: nn.Module, parameters: Iterable[nn.Parameter] | None) -> dic
 def _gradients(
     module: nn.Module, chosen: dict[str, Tensor], inputs: Any, residuals: Tensor
 ) -> Iterator[list[Tensor]]:
-    """For a few samples at a time, each parameter's (samples, numbers).
+    """Yields per-sample gradients for a few samples at a time: (samples, size) for each parameter.
 
-    `residuals` are the loss's gradients at the logits.
+    `residuals` are the loss's gradients with respect to the logits.
     """
 
     def loss(parameters: dict[str, Tensor], one: Any, residual: Tensor) -> Tensor:
@@ -103,12 +109,13 @@ def _gradients(
     for rows in torch.split(torch.arange(len(residuals)), step):
         some = each_tensor(inputs, lambda tensor, rows=rows: tensor[rows])  # type: ignore[misc]
         found = vmap(grad(loss), in_dims=(None, 0, 0))(chosen, some, residuals[rows])
-        yield [own.reshape(len(rows), -1).float() for own in found.values()]
+        yield [gradient.reshape(len(rows), -1).float() for gradient in found.values()]
 
 
 def _sketch(
     numbers: int, dimensions: int | None, seed: int, device: torch.device
 ) -> Callable[[Tensor], Tensor]:
+    """A count sketch: each number is added, with a random sign, to one of `dimensions` buckets."""
     if dimensions is None:
         return lambda gradients: gradients
     draws = torch.randint(2 * dimensions, (numbers,), generator=torch.Generator().manual_seed(seed))

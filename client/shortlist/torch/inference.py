@@ -1,4 +1,4 @@
-"""Runs a module over a loader and streams what it says to a pool."""
+"""Runs a module over a loader, and streams its outputs to a pool."""
 
 import itertools
 import sys
@@ -15,8 +15,8 @@ from shortlist import InvalidInput, Pool
 from shortlist.progress import progress
 from shortlist.torch.calling import (
     Committee,
-    arguments_of,
     as_classes,
+    call_with,
     each_tensor,
     evaluating,
     logits_of,
@@ -53,7 +53,7 @@ class WithIds(Dataset[Any]):
 
 
 def ids_and_inputs(batch: Any) -> tuple[Any, Any]:
-    """From (ids, inputs, ...), (ids, (inputs, targets)), or a mapping with "id"."""
+    """Unpacks a minibatch: (ids, inputs, ...), (ids, (inputs, targets)) or a mapping with "id"."""
     if isinstance(batch, Mapping):
         ids, inputs = batch.get("id"), batch
     else:
@@ -152,23 +152,27 @@ def push_outputs(
 
 
 def _unwrapped(module: nn.Module) -> tuple[nn.Module, nn.Module]:
-    """The module to run, and the user's own within it.
+    """Returns the module to run, and the user's module without any wrapper.
 
-    A parallel wrapper is left out: ranks may have different numbers of batches, and replicas would
-    each call the hook. A compiled one stays, unless it is around a parallel one.
+    The first has no parallel wrapper, since ranks may have different numbers of minibatches, and
+    each replica would call the hook. It keeps a `torch.compile` wrapper, unless that is outside a
+    parallel one.
     """
-    own = module
+    inner = module
     while True:
-        if isinstance(own, nn.parallel.DistributedDataParallel | nn.DataParallel):
-            module = own = own.module
-        elif isinstance(compiled := getattr(own, "_orig_mod", None), nn.Module):
-            own = compiled
+        if isinstance(inner, nn.parallel.DistributedDataParallel | nn.DataParallel):
+            module = inner = inner.module
+        elif isinstance(uncompiled := getattr(inner, "_orig_mod", None), nn.Module):
+            inner = uncompiled
         else:
-            return module, own
+            return module, inner
 
 
 def _without_softmax(step: Step, expected: bool | None) -> tuple[Step, bool]:
-    """Some modules end in a softmax, and a second one would flatten their probabilities."""
+    """Turns outputs that are probabilities back into logits, and says whether they were.
+
+    Some modules end in a softmax, and the server's softmax would then flatten their outputs.
+    """
     outputs = step.logits.float()
     found = (
         outputs.ndim > 1
@@ -196,19 +200,18 @@ def _rows_of(loader: Iterable[Any]) -> int | None:
 
 
 def _last_linear(module: nn.Module, inputs: Any) -> nn.Module:
-    """By a trial run, since layers need not be declared in the order in which they run."""
+    """The last linear layer to run. It takes a trial run, as layers are declared in any order."""
     ran: list[nn.Module] = []
-    args, kwargs = arguments_of(inputs)
     with ExitStack() as hooks:
         for layer in module.modules():
             if isinstance(layer, nn.Linear):
-                hooks.enter_context(layer.register_forward_pre_hook(lambda own, _: ran.append(own)))
-        module(*args, **kwargs)
+                hook = layer.register_forward_pre_hook(lambda linear, _: ran.append(linear))
+                hooks.enter_context(hook)
+        call_with(module, inputs)
     if not ran:
         raise InvalidInput(
             "the module ran no nn.Linear whose input could be the embedding. "
-            "Pass embeddings=LAYER, "
-            "or embeddings=False."
+            "Pass embeddings=LAYER, or embeddings=False."
         )
     return ran[-1]
 
@@ -216,12 +219,11 @@ def _last_linear(module: nn.Module, inputs: Any) -> nn.Module:
 def _run(module: nn.Module, inputs: Any, layer: nn.Module | None) -> Step:
     seen: list[Tensor] = []
 
-    def capture(own: nn.Module, given: tuple[Any, ...]) -> None:
-        seen.append(pooled(given[0].to(torch.float32, copy=True), isinstance(own, nn.Linear)))
+    def capture(hooked: nn.Module, given: tuple[Any, ...]) -> None:
+        seen.append(pooled(given[0].to(torch.float32, copy=True), isinstance(hooked, nn.Linear)))
 
-    args, kwargs = arguments_of(inputs)
     with nullcontext() if layer is None else layer.register_forward_pre_hook(capture):
-        logits = logits_of(module(*args, **kwargs))
+        logits = logits_of(call_with(module, inputs))
     if layer is not None and not seen:
         raise InvalidInput("the layer given as embeddings= did not run. Pass one that does.")
     # MC dropout and Bayes-by-backprop run the layer once for each member.

@@ -44,7 +44,8 @@ class _Tapped(dict[int, Tensor]):
         self[number] = pooled(features, channels_last=last).clone()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Tapped, ()  # the network stays safe to copy and to save
+        # The network's hooks hold this object. Its tensors cannot be copied, so copies start empty.
+        return _Tapped, ()
 
 
 def pairwise_loss(predicted: Tensor, losses: Tensor, margin: float = 1.0) -> Tensor:

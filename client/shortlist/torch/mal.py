@@ -31,8 +31,8 @@ class MAL(nn.Module):
     def loss(self, labeled: Any, targets: Tensor, unlabeled: Any) -> Tensor:
         """Trains every part, with one optimiser over `parameters()`."""
         known, unknown = self._features(labeled), self._features(unlabeled)
-        # The same values with the opposite gradient: the classifier raises the entropy of the
-        # unlabeled samples, and the encoder lowers it.
+        # 2 * x.detach() - x equals x, but reverses its gradient. So the classifier raises the
+        # entropy of the unlabeled samples, while the encoder lowers it.
         log_p = self._logits(2 * unknown.detach() - unknown).log_softmax(1)
         entropy = -(log_p.exp() * log_p).sum(1).mean()
         return (

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from shortlist import InvalidInput
-from shortlist.torch.discriminator import discrimination_loss, perceptron, taken_for
+from shortlist.torch.discriminator import discrimination_loss, perceptron, verdict_loss
 
 _VAE_STEPS = 2
 
@@ -62,7 +62,7 @@ class VAAL(nn.Module):
         misfit = (self.decoder(drawn) - inputs).square().flatten(1).sum(1)
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
         loss: Tensor = (misfit + self._beta * divergence).mean()
-        return loss + self._adversary * taken_for(self.discriminator(mean), labeled=True)
+        return loss + self._adversary * verdict_loss(self.discriminator(mean), labeled=True)
 
 
 def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:

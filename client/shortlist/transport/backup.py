@@ -20,7 +20,7 @@ class _Copy:
     bytes: int = 0
 
     def restart(self) -> None:
-        """A retry is a backup of another moment."""
+        """Empties the folder. A retried backup is of a later moment, so the two must not mix."""
         shutil.rmtree(self.folder)
         self.folder.mkdir(mode=0o700)
         (self.folder / SEGMENTS_DIRECTORY).mkdir(mode=0o700)
@@ -39,6 +39,7 @@ class _Copy:
 
 
 def back_up(connection: Connection, folder: Path) -> int:
+    """Writes to a temporary folder, renames it once complete, and returns its size in bytes."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InvalidInput(f"{folder} is not empty. Name a new folder for each backup.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -54,7 +55,7 @@ def back_up(connection: Connection, folder: Path) -> int:
             damaged = connection.call("Backup", pb.BackupRequest(), keep=is_damaged)
         for path in [*copy.folder.rglob("*"), copy.folder]:
             sync(path)
-        if folder.exists():  # Windows renames nothing onto a folder, even an empty one
+        if folder.exists():  # Windows cannot rename onto a folder, even an empty one
             folder.rmdir()
         copy.folder.rename(folder)
         sync(folder.parent)

@@ -22,9 +22,9 @@ _SERVICE = pb.DESCRIPTOR.services_by_name["Shortlist"]
 _IN_FLIGHT = limits.CHUNKS_IN_FLIGHT // 2
 _OPTIONS = {
     "grpc.max_receive_message_length": limits.MESSAGE_BYTES * 2,
-    "grpc.enable_http_proxy": 0,  # `http_proxy` would capture even loopback
+    "grpc.enable_http_proxy": 0,  # otherwise $http_proxy gets even the calls to localhost
     "grpc.enable_retries": 0,
-    "SingleThreadedUnaryStream": 1,  # or each streamed reply starts a thread
+    "SingleThreadedUnaryStream": 1,  # otherwise each streamed reply starts a thread
     "grpc.use_local_subchannel_pool": 1,
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
@@ -38,10 +38,11 @@ _SILENCE_OPTIONS = (
     "grpc.min_reconnect_backoff_ms",  # despite its name, how long a connection may take to open
 )
 LEAST_SILENCE, _MOST_SILENCE = 2.0, 20.0
-_LONGEST_TIMEOUT = 1e9  # gRPC's clock overflows
+_LONGEST_TIMEOUT = 1e9  # a longer one overflows gRPC's clock
 # A server that stops cancels the calls that it has not answered.
 _TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _GREETING = pb.ListStrategiesRequest()
+# How an error describes a late field (see wire/versions.py) that is not an argument's name.
 _LATE_NAMES = {"kept": "which keys a record leaves out"}
 _CALL_NAMES = {
     "GetPool": "pool",
@@ -53,6 +54,8 @@ _CALL_NAMES = {
 
 
 class Endpoint(Protocol):
+    """Where a server is: `Remote` at a fixed address, or `Embedded` on a folder."""
+
     def address(self) -> str:
         """Where the server is now. Asked again after every failure to reach it."""
 
@@ -71,6 +74,8 @@ class Remote:
 
 
 class Connection:
+    """Makes calls by their gRPC method's name, and raises their failures as shortlist's errors."""
+
     def __init__(
         self,
         endpoint: Endpoint,
@@ -80,14 +85,12 @@ class Connection:
     ) -> None:
         self._credentials = credentials
         self._endpoint = endpoint
-        self._metadata: tuple[tuple[str, str], ...] = (
-            (("authorization", f"Bearer {token}"),) if token else ()
-        )
-        self._metadata += ((headers.PROGRESS, "1"),)
+        bearer = [("authorization", f"Bearer {token}")] if token else []
+        self._metadata = (*bearer, (headers.PROGRESS, "1"))
         self._retry_for = retry_for
         self._lock = threading.Lock()
         self._channel: grpc.Channel | None = None
-        self._opened_for = (0, "")
+        self._opened_for = (0, "")  # the process id and address that the channel was made for
         self._stubs: dict[str, Any] = {}
         self._closed = False
 
@@ -99,12 +102,15 @@ class Connection:
         retry_for: float | None = None,
         keep: Callable[[Any], bool] | None = None,
     ) -> Any:
-        """The reply, or the list of pages if the method streams. `keep` sees each as it comes."""
+        """Returns the reply, or a list of its pages if the method streams.
+
+        `keep` is called on each page as it arrives, and only the pages that it accepts are listed.
+        """
         self._require_known(method, request)
         return self._call(method, _serialize(method, request), timeout, retry_for, keep)
 
     def call_job(self, method: str, request: Message, timeout: float | None = None) -> list[Any]:
-        """The pages of a job's result. Its progress is shown meanwhile, on a terminal."""
+        """Makes a call that may run long, and returns its pages. A terminal shows its progress."""
         with progress(_call_name(method), 100, "%") as advance:
             shown = 0
 
@@ -119,10 +125,10 @@ class Connection:
 
     def call_each(self, method: str, requests: Iterable[Message]) -> None:
         """Sends requests whose order does not matter, a few at a time."""
-        flying: deque[tuple[bytes, Any]] = deque()
+        in_flight: deque[tuple[bytes, Any]] = deque()
 
-        def land() -> None:
-            payload, future = flying.popleft()
+        def finish_oldest() -> None:
+            payload, future = in_flight.popleft()
             if failure := future.exception():
                 if failure.code() not in _TRANSIENT:
                     raise _error(method, failure)
@@ -132,13 +138,14 @@ class Connection:
             for request in requests:
                 self._require_known(method, request)
                 payload = _serialize(method, request)
-                flying.append((payload, self._stub(method).future(payload, None, self._metadata)))
-                if len(flying) == _IN_FLIGHT:
-                    land()
-            while flying:
-                land()
+                future = self._stub(method).future(payload, None, self._metadata)
+                in_flight.append((payload, future))
+                if len(in_flight) == _IN_FLIGHT:
+                    finish_oldest()
+            while in_flight:
+                finish_oldest()
         finally:
-            for _, future in flying:
+            for _, future in in_flight:
                 future.cancel()
 
     def close(self) -> None:
@@ -149,7 +156,10 @@ class Connection:
             self._endpoint.close()
 
     def _require_known(self, method: str, request: Message) -> None:
-        """Asked each time, since the server may have been replaced by an older one."""
+        """Refuses a request with a field that an older server would silently ignore.
+
+        The answer is not cached, since the server may have been replaced between calls.
+        """
         late = next(versions.late_fields(request), None)
         if late and not self.call("ListStrategies", _GREETING).refuses_unknown_fields:
             raise InvalidInput(

@@ -1,4 +1,8 @@
-"""Finds the server that holds a folder, or starts one, and keeps it alive."""
+"""Finds the server that holds a folder, or starts one, and keeps it alive.
+
+Each client keeps a socket to the server open, called its lifeline. A server started here ends when
+its last lifeline closes, which also happens if the client dies.
+"""
 
 import contextlib
 import os
@@ -33,7 +37,7 @@ class Embedded:
     def __init__(self, folder: Path) -> None:
         require_unix()
         self._folder = folder
-        self._line: socket.socket | None = None
+        self._lifeline: socket.socket | None = None
         self._address = ""
         self._started: subprocess.Popen[bytes] | None = None
 
@@ -49,8 +53,8 @@ class Embedded:
         return self._address
 
     def close(self) -> None:
-        if self._line and self._attached():
-            with contextlib.suppress(OSError), self._line as line:
+        if self._lifeline and self._attached():
+            with contextlib.suppress(OSError), self._lifeline as line:
                 line.settimeout(_STOP_SECONDS)
                 line.shutdown(socket.SHUT_WR)
                 if line.recv(1) == lifeline.LAST:
@@ -60,15 +64,15 @@ class Embedded:
                         self._started.wait()
 
     def _attached(self) -> bool:
-        if self._line is None:
+        if self._lifeline is None:
             return False
         try:
-            self._line.recv(1)  # the server says nothing until it ends
+            self._lifeline.recv(1)  # the server sends nothing more until it ends
         except BlockingIOError:
             return True
         except OSError:
             pass
-        self._line.close()
+        self._lifeline.close()
         return False
 
     def _attach_or_start(self) -> None:
@@ -81,7 +85,8 @@ class Embedded:
                     f"no server for {self._folder} answered in {_START_SECONDS:g} seconds. If one "
                     "in another container holds the folder, use shortlist.connect(address)."
                 )
-            # The folder's holder is starting or stopping; in the second case we are next.
+            # Another server may hold the folder while it starts or stops. In case it is stopping,
+            # keep starting ours.
             if process is None or process.returncode in (0, lifeline.EXIT_FOLDER_IN_USE):
                 time.sleep(0.2 if process else 0)
                 process = self._start()
@@ -93,7 +98,8 @@ class Embedded:
         self._started = process
 
     def _start(self) -> subprocess.Popen[bytes]:
-        # The lock shows that the log is ours, even if the server fails before it has a ledger.
+        # Make the lock file first. Without it, the log of a server that failed early would look
+        # like someone else's file to `refuse_foreign_files`.
         for name in (lifeline.LOCK_FILE, lifeline.LOG_FILE):
             (self._folder / name).touch(0o600)
         with (self._folder / lifeline.LOG_FILE).open("ab") as log:
@@ -119,7 +125,7 @@ class Embedded:
                 line.connect(str(sockets / lifeline.LIFELINE_SOCKET))
                 if line.recv(len(expected)) == expected:
                     line.setblocking(False)
-                    self._line, self._address = line, f"unix:{sockets / lifeline.RPC_SOCKET}"
+                    self._lifeline, self._address = line, f"unix:{sockets / lifeline.RPC_SOCKET}"
                     return True
         line.close()
         return False

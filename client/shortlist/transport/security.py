@@ -14,7 +14,7 @@ File = str | os.PathLike[str] | None
 def credentials(
     tls: bool | None, ca_cert: File, client_cert: File, client_key: File
 ) -> grpc.ChannelCredentials | None:
-    """None for a connection in clear text."""
+    """The TLS settings from these arguments and their variables, or None for clear text."""
     if tls is False:
         if ca_cert or client_cert or client_key:
             raise InvalidInput("got certificates, but tls=False. Leave out one or the other.")
@@ -50,7 +50,7 @@ def _pem(name: str, file: File) -> bytes | None:
         return None
     try:
         text = Path(file).expanduser().read_bytes()
-    except OSError as error:  # without its name, which may be a key passed by mistake
+    except OSError as error:  # the message omits `file`, which may be a key passed by mistake
         raise InvalidInput(f"cannot read the file given as {name}: {error.strerror}.") from None
     if b"-----BEGIN" not in text:
         raise InvalidInput(f"{name} is {file}, which is not in PEM format.")

@@ -1,4 +1,4 @@
-"""A write of any size, as numbered chunks of which the last commits."""
+"""Sends a write of any size as numbered chunks. The server stores nothing until the last one."""
 
 import contextlib
 import math
@@ -25,10 +25,14 @@ _ATTEMPTS = 3
 
 
 @dataclass
-class Rows:
-    """Columns and arrays with one row for each id, by the name of their field in the request."""
+class OutgoingRows:
+    """The data of one write, with one row for each id. By default there are no rows.
 
-    columns: dict[str, pa.Array]
+    `columns` and `arrays` are keyed by their field in the request, and `metadata` and `scores` by
+    the user's names.
+    """
+
+    columns: dict[str, pa.Array] = field(default_factory=lambda: {"ids": pa.nulls(0)})
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     metadata: dict[str, pa.Array] = field(default_factory=dict)
     scores: dict[str, NDArray[Any]] = field(default_factory=dict)
@@ -48,21 +52,22 @@ class Rows:
         return len(self.columns.get("ids", ()))
 
     def chunks(self) -> list[slice]:
-        numbers = sum(
+        """Slices of the rows, of about CHUNK_BYTES each. There is at least one."""
+        array_bytes = sum(
             math.prod(array.shape[1:]) * _wire_dtype(array).itemsize
             for array in self.arrays.values()
         )
         columns = [*self.columns.values(), *self.metadata.values()]
-        return list(split_rows(len(self), columns, CHUNK_BYTES, numbers + 8 * len(self.scores)))
+        return list(split_rows(len(self), columns, CHUNK_BYTES, array_bytes + 8 * len(self.scores)))
 
     def write(self, request: Any, rows: slice) -> None:
         for name, column in self.columns.items():
             write_column(getattr(request, name), column[rows])
         for name, column in self.metadata.items():
-            own = request.metadata.add(name=name)
-            write_column(own.column, column[rows])
+            message = request.metadata.add(name=name)
+            write_column(message.column, column[rows])
             if name in self.kept:
-                own.kept.extend(np.flatnonzero(self.kept[name][rows]).tolist())
+                message.kept.extend(np.flatnonzero(self.kept[name][rows]).tolist())
         for name, array in self.scores.items():
             write_array(request.scores[name], array[rows].astype(np.float64))
         for name, array in self.arrays.items():
@@ -70,9 +75,9 @@ class Rows:
                 write_array(getattr(request, name), np.asarray(array[rows], _wire_dtype(array)))
 
 
-def sample_rows(ids: Any, metadata: Any, **arrays: Any) -> Rows:
+def sample_rows(ids: Any, metadata: Any, **arrays: Any) -> OutgoingRows:
     fields = as_named(metadata, "metadata")
-    return Rows(
+    return OutgoingRows(
         {"ids": as_ids(ids)},
         {name: as_array(array, name) for name, array in arrays.items() if array is not None},
         {name: as_column(column, f"metadata {name!r}") for name, column in fields.items()},
@@ -85,7 +90,10 @@ def _wire_dtype(array: NDArray[Any]) -> np.dtype[Any]:
 
 
 class Upload:
-    """Use as a context manager: leaving it by an exception drops what was sent."""
+    """One write in progress. Leaving its `with` block by an exception drops what was sent.
+
+    `header` is a request without rows. Each chunk is a copy of it with some rows added.
+    """
 
     def __init__(self, connection: Connection, method: str, header: Any) -> None:
         self._connection = connection
@@ -103,10 +111,10 @@ class Upload:
 
     def abort(self) -> None:
         request = pb.AbortRequest(pool=self.header.pool, request_id=self._id)
-        with contextlib.suppress(ShortlistError):  # the server also drops it in time
+        with contextlib.suppress(ShortlistError):  # the server also drops an idle upload itself
             self._connection.call("Abort", request, timeout=5, retry_for=0)
 
-    def _send(self, rows: Rows, chunks: list[slice]) -> None:
+    def _send(self, rows: OutgoingRows, chunks: list[slice]) -> None:
         def requests() -> Iterator[Any]:
             with progress(self._method.lower(), len(rows)) as advance:
                 for chunk in chunks:
@@ -116,15 +124,18 @@ class Upload:
         if chunks:
             self._connection.call_each(self._method, requests())
 
-    def send_all(self, batches: Iterable[Rows]) -> None:
-        """Reads the next batch while earlier ones are in flight."""
+    def send_all(self, batches: Iterable[OutgoingRows]) -> None:
+        """Sends rows without committing. It reads the next batch while others are in flight."""
         requests = (
             self._request(rows, chunk, more=True) for rows in batches for chunk in rows.chunks()
         )
         self._connection.call_each(self._method, requests)
 
-    def commit(self, rows: Rows, wait_for_parts: float = math.inf) -> int:
-        """Sends the last rows and returns how many samples changed."""
+    def commit(self, rows: OutgoingRows, wait_for_parts: float = math.inf) -> int:
+        """Sends the last rows, and returns how many samples the whole write changed.
+
+        A push from one of several ranks then waits up to `wait_for_parts` seconds for the others.
+        """
         *chunks, last = rows.chunks()
         self._send(rows, chunks)
         reply = self._connection.call(self._method, self._request(rows, last, more=False))
@@ -138,7 +149,7 @@ class Upload:
             reply = self._connection.call("AwaitParts", poll)
         return int(reply.changed)
 
-    def _request(self, rows: Rows, chunk: slice, more: bool) -> Any:
+    def _request(self, rows: OutgoingRows, chunk: slice, more: bool) -> Any:
         request = type(self.header)()
         request.CopyFrom(self.header)
         request.request_id = self._id
@@ -149,7 +160,11 @@ class Upload:
 
 
 def write_all(
-    connection: Connection, method: str, header: Any, rows: Rows, wait_for_parts: float = math.inf
+    connection: Connection,
+    method: str,
+    header: Any,
+    rows: OutgoingRows,
+    wait_for_parts: float = math.inf,
 ) -> int:
     """One whole write, started again if a restart of the server loses its first chunks."""
 

@@ -1,9 +1,12 @@
-"""What a server and the processes that opened its folder say to each other.
+"""How a process finds the server of a data folder, and tells it when it has finished.
 
-The file ADDRESS_FILE in the folder names a private directory with two sockets. A client connects
-to LIFELINE_SOCKET, reads the server's greeting, and keeps the connection while it uses RPC_SOCKET.
-To leave it shuts down its sending side, and waits for the server to close the other: at once if
-the server goes on, or else, after the byte LAST, as the server's process ends.
+A lifeline is a socket that a client keeps open for as long as it needs the server.
+
+1. The folder's ADDRESS_FILE names a private directory with two sockets.
+2. The client connects to LIFELINE_SOCKET and reads the server's greeting.
+3. It keeps that connection open, and makes its calls on RPC_SOCKET.
+4. To leave, it shuts down its sending side and waits for the server to close the other. A server
+   that goes on does so at once. One that stops sends the byte LAST, and closes as its process ends.
 """
 
 import contextlib
@@ -21,12 +24,12 @@ RPC_SOCKET = "rpc"
 SOCKETS_PREFIX = "shortlist-"
 LAST = b"!"
 EXIT_FOLDER_IN_USE = 3
-# A power cut can leave it empty.
+# What ADDRESS_FILE may hold. A power cut can leave it empty.
 _ADDRESS = rf"(/.*{SOCKETS_PREFIX}\w{{8}})?".encode()
 
 
 def refuse_foreign_files(folder: Path) -> None:
-    """Raises if one of the names that a server uses is taken by something that none made."""
+    """Raises if the folder has someone else's file under a name that a server would write to."""
     address, lock, log = (folder / name for name in (ADDRESS_FILE, LOCK_FILE, LOG_FILE))
     segments, foreign = folder / SEGMENTS_DIRECTORY, []
     with contextlib.suppress(FileNotFoundError):  # a server that stops deletes it
@@ -48,6 +51,10 @@ def refuse_foreign_files(folder: Path) -> None:
 
 
 def greeting(folder: Path) -> bytes:
-    """Tells a folder from a copy of it, whose ADDRESS_FILE leads to the original's server."""
+    """What a server first sends on a lifeline, to show which folder it holds.
+
+    A copy of a folder has the same ADDRESS_FILE, which leads to the original's server. So the
+    greeting is the lock file's device and inode, which a copy does not share.
+    """
     lock = (folder / LOCK_FILE).stat()
     return f"{lock.st_dev:020}:{lock.st_ino:020}".encode()
