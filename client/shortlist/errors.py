@@ -6,23 +6,23 @@ class ShortlistError(Exception):
 
 
 class InvalidInput(ShortlistError, ValueError):
-    """An argument is wrong, or past a limit."""
+    """An argument is wrong, or past a fixed limit such as the largest batch."""
 
 
 class NotFound(ShortlistError, LookupError):
-    """No such pool, model, batch or id."""
+    """There is no such pool, model, batch, stream or id."""
 
 
 class Conflict(ShortlistError):
-    """The call contradicts a stored name or label."""
+    """The call contradicts what is stored: a name is taken, or a sample has another label."""
 
 
 class MissingInput(ShortlistError):
-    """The pool lacks an array that the call reads."""
+    """The pool lacks something that the call reads, such as embeddings, probabilities or labels."""
 
 
 class UploadLost(ShortlistError):
-    """The server no longer has the earlier chunks of a write."""
+    """The server has lost the start of a long write, as in a restart. Send all of it again."""
 
 
 class Timeout(ShortlistError, TimeoutError):
@@ -38,11 +38,11 @@ class PermissionDenied(ShortlistError):
 
 
 class LimitExceeded(ShortlistError):
-    """The server has no room now: in memory, on disk, or for more jobs or uploads."""
+    """The server has no room now: in memory, on disk, or for more jobs or uploads. Try later."""
 
 
 class Unavailable(ShortlistError, ConnectionError):
-    """The server cannot be reached or started."""
+    """The server cannot be reached or started. A write that was under way may have been stored."""
 
 
 class ServerError(ShortlistError):
@@ -50,4 +50,4 @@ class ServerError(ShortlistError):
 
 
 class Damaged(ServerError):
-    """A stored file that the call reads has changed or gone."""
+    """A stored file that the call reads has changed or gone. `Service.check` says whose it is."""

@@ -15,32 +15,41 @@ from shortlist.wire.columns import read_table
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The result of one selection."""
+    """The result of one selection, from `Pool.select` or `Pool.batch`. `len(batch)` is its size."""
 
     name: str | None
-    """None for a dry run."""
+    """The batch's name, or None for a dry run."""
     strategy: str
+    """The strategy that was asked for. For "auto", `notes` says what it did."""
     model: str | list[str] | None
-    """The model or models that were named, or else read. Pass it back to repeat the selection."""
+    """The models that were named, or else those read. Pass it back to repeat the selection."""
     embedding_source: str | None
-    """The model whose embeddings were read; empty for the pool's own, None if not recorded."""
+    """The model whose embeddings were read.
+
+    It is "" if they were the pool's own or none were read, and None for a batch that an older
+    server recorded.
+    """
     seed: int
+    """The seed that was given, or else the one that the server drew."""
     unscored: int
-    """How many candidates were left out for lack of an array that the strategy reads."""
+    """How many candidates were left out, since they lack an array that the strategy reads."""
     shortfall: str | None
-    """Why the batch is shorter than asked, or None."""
+    """Why the batch is shorter than asked, or None if it is not."""
     budget_left: int | None
-    """Just after the selection. None when the pool has no limit."""
+    """What was left just after the selection, or None if the pool had no limit."""
     notes: list[str]
+    """Remarks, such as what "auto" chose, a model older than the labels, or an approximation."""
     table: pa.Table = field(repr=False)
-    """`id`, `score` and each metadata field, in pick order."""
+    """The picks in order, with the columns `id`, `score` and each metadata field."""
 
     @property
     def ids(self) -> NDArray[Any]:
+        """The ids of the picks, of shape (n,), in the order in which they were picked."""
         return np.array(self.table["id"].to_numpy())
 
     @property
     def scores(self) -> NDArray[np.float64]:
+        """The score of each pick, of shape (n,). Its meaning depends on the strategy."""
         return np.array(self.table["score"].to_numpy(), np.float64)
 
     def __len__(self) -> int:
@@ -49,26 +58,43 @@ class Batch:
 
 @dataclass(frozen=True)
 class Status:
-    """A pool's counts. `budget` and `budget_left` are None when it has no limit."""
+    """A pool's counts and budget, from `Pool.status`."""
 
     samples: int
+    """How many samples the pool has, which is the sum of the next four."""
     available: int
+    """How many can be selected."""
     pending: int
+    """How many were handed out and await a label."""
     labeled: int
+    """How many have a label, apart from excluded ones."""
     excluded: int
+    """How many were set aside with `Pool.exclude`."""
     budget: int | None
+    """The total number of labels allowed, or None for no limit."""
     budget_left: int | None
+    """What is not yet spent, or None for no limit.
+
+    It falls below 0 if the budget is lowered, or if labels arrive for samples that were refunded.
+    """
     bytes: int
+    """The size of the pool's samples and models on disk."""
 
 
 @dataclass(frozen=True)
 class Strategy:
+    """A description of one selection strategy, from `Service.strategies`."""
+
     name: str
+    """What to pass as `strategy` to `Pool.select`."""
     summary: str
+    """What it picks, in a sentence."""
     needs: list[str]
+    """What it reads, such as "embeddings" or "probabilities"."""
     options: dict[str, Any]
-    """Each option with its default."""
+    """Its keyword arguments to `Pool.select`, each with its default."""
     multilabel: bool
+    """Whether it works in a multilabel pool."""
 
 
 def read_batch(pages: Sequence[pb.BatchPage]) -> Batch:

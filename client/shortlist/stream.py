@@ -12,12 +12,17 @@ from shortlist.wire.arrays import write_array
 
 
 class Stream:
-    """From `Pool.stream`. Several callers may share one, and it outlives a restart."""
+    """Decides, as samples arrive, which are worth a label. Get one from `Pool.stream`.
+
+    Several callers may share a stream, and it survives a restart of the server.
+    """
 
     def __init__(self, connection: Connection, pool: str, name: str) -> None:
+        """@private"""
         self._connection = connection
         self._pool = pool
         self.name = name
+        """The stream's name. `pool.samples(batch=name)` lists the samples that it asked for."""
 
     @user_call
     def offer(
@@ -30,10 +35,34 @@ class Stream:
         embeddings: Any = None,
         metadata: Any = None,
     ) -> NDArray[np.bool_]:
-        """A mask of the samples to label. Those join the pool as pending, and are charged.
+        """Shows the stream some samples, and returns which of them to label.
 
-        The rest are not stored. The same ids and scores get the same answer for 24 hours. One offer
-        holds up to 64 MiB.
+        Those join the pool as pending, and cost 1 each. The rest are not stored. A sample that is
+        already pending, labeled or excluded is passed over, as are all while the budget is spent.
+        For 24 hours, offering the same ids and scores again charges nothing and gives the same
+        answer, less any sample that the stream has lost since, as by `Pool.release`.
+
+        Pass exactly one of `probabilities`, `logits` and `scores`. One offer holds up to 64 MiB.
+
+        Args:
+            ids: (n,) integers or strings, in order of arrival. They may be new to the pool.
+            probabilities: (n, classes), from your model.
+            logits: (n, classes), in place of `probabilities`.
+            scores: (n,) numbers of your own, where higher is more worth a label. Only the method
+                "quantile" takes these.
+            embeddings: (n, dimensions), stored for the samples to label.
+            metadata: As in `Pool.add`, stored for the samples to label.
+
+        Returns:
+            (n,) booleans, true for each sample to label.
+
+        Raises:
+            InvalidInput: An id repeats, or the arrays do not fit the ids, the pool or the method.
+
+        Example:
+            >>> stream = pool.stream("live", rate=0.5)
+            >>> stream.offer([10, 11, 12, 13], scores=[0.1, 0.9, 0.2, 0.95])
+            array([False,  True, False,  True])
         """
         rows = sample_rows(
             ids, metadata, probabilities=probabilities, logits=logits, embeddings=embeddings

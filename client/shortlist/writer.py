@@ -66,9 +66,13 @@ def model_rows(
 
 
 class Writer:
-    """From `Pool.writer`. The model appears when the `with` block ends without an exception."""
+    """Pushes a model one minibatch at a time. Get one from `Pool.writer`, in a `with` block.
+
+    The model appears when the block ends. If an exception ends it, nothing is stored.
+    """
 
     def __init__(self, upload: Upload, multilabel: bool, wait_for_parts: float) -> None:
+        """@private"""
         self._multilabel = multilabel
         self._upload = upload
         self._wait_for_parts = wait_for_parts
@@ -103,7 +107,25 @@ class Writer:
         gradient_embeddings: Any = None,
         scores: Mapping[str, Any] | None = None,
     ) -> None:
-        """Takes the arrays of `Pool.push`, the same ones each time. They may be reused after."""
+        """Adds rows to the model. Every call must pass the same arrays, with rows of one shape.
+
+        The arrays are copied, so you may reuse them. Rows are sent about 2 MiB at a time, so the
+        server's error about a row may come from a later call, or at the end of the block.
+
+        Args:
+            ids: (n,) ids of samples in the pool, each in only one call.
+            probabilities: (n, classes), or (n, members, classes) if the writer has `members`.
+            logits: In place of `probabilities`, and of the same shape.
+            predicted: (n,) predicted labels, or (n, members).
+            embeddings: (n, dimensions), such as a network's hidden states.
+            gradient_embeddings: (n, dimensions), in place of those derived from the last layer.
+            scores: `{name: (n,) numbers}`, for the strategy "score" and the option `score=`.
+
+        Raises:
+            InvalidInput: The arrays differ from those of the first call, or the writer is used
+                outside its `with` block. See `Pool.push` for the other errors.
+            UploadLost: The server has lost the earlier rows, as in a restart. Start a new writer.
+        """
         if not self._open:
             raise InvalidInput("the writer is not open. Use `with pool.writer(model) as writer:`.")
         arrays = probabilities, logits, embeddings, gradient_embeddings

@@ -17,31 +17,75 @@ Array = NDArray[Any]
 
 
 class ParzenWindow(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A class's probability is its share of the sum of exp(-gamma * distance^2) to the labels."""
+    """A scikit-learn classifier in which labeled samples vote, and nearer ones count for more.
+
+    A labeled sample's weight is `exp(-gamma * distance**2)`, and a class's probability is its share
+    of the total weight. This is the classifier "parzen" of a study.
+
+    Args:
+        gamma: How fast the weight falls with distance, 1 by default. `for_pool` chooses one.
+
+    Example:
+        >>> ParzenWindow.for_pool(x).fit(x[:30], y[:30]).predict_proba(x).shape
+        (400, 3)
+    """
 
     def __init__(self, gamma: float = 1.0) -> None:
         self.gamma = gamma
+        """How fast a labeled sample's weight falls with distance."""
 
     @staticmethod
     def for_pool(x: Array) -> "ParzenWindow":
-        """With gamma by the mean criterion."""
+        """Chooses `gamma` from the data's size and total variance, by the "mean criterion".
+
+        Args:
+            x: (n, dimensions): all samples, labeled or not.
+
+        Returns:
+            A classifier that is not yet fitted.
+        """
         rows, variance = len(x), float(x.var(0, dtype=np.float64).sum())
         return ParzenWindow(
             (rows - 1) * math.log((rows - 1) / 2e-12) / (4 * rows * (variance or 1))
         )
 
     def fit(self, x: Array, y: Array) -> "ParzenWindow":
+        """Remembers the labeled samples, and sets `classes_` to their sorted classes.
+
+        Args:
+            x: (n, dimensions).
+            y: (n,) labels.
+
+        Returns:
+            This classifier.
+        """
         self.classes_, self._classes = np.unique(y, return_inverse=True)
         self._x = np.asarray(x, np.float64)
         return self
 
     def predict_proba(self, x: Array) -> Array:
+        """Gives each class's probability. Far from every labeled sample, all are equal.
+
+        Args:
+            x: (n, dimensions).
+
+        Returns:
+            (n, classes), with the columns in the order of `classes_`.
+        """
         kernel = rbf_kernel(np.asarray(x, np.float64), self._x, self.gamma)
         mass = kernel @ np.eye(len(self.classes_))[self._classes]
         mass[~mass.any(1)] = 1
         return np.asarray(mass / mass.sum(1, keepdims=True))
 
     def predict(self, x: Array) -> Array:
+        """Gives each sample's likeliest class.
+
+        Args:
+            x: (n, dimensions).
+
+        Returns:
+            (n,) labels.
+        """
         return np.asarray(self.classes_[self.predict_proba(x).argmax(1)])
 
 

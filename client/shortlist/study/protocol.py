@@ -17,26 +17,53 @@ _BAGGED_MEMBERS = 5
 
 @dataclass(frozen=True)
 class Split:
-    """Every strategy and classifier gets the same splits, so their differences are paired."""
+    """One division of a dataset into a pool to label and a test set, from `splits`."""
 
     repeat: int
+    """The repetition's number, from 0."""
     fold: int
+    """The fold's number within that repetition, from 0."""
     pool: Array
-    """In a random order, since ties go to the sample added first."""
+    """The positions of the rows that may be labeled.
+
+    They are shuffled, since some strategies give a tie to the sample that was added first.
+    """
     test: Array
+    """The positions of the rows on which accuracy is measured."""
     seed: int
+    """The seed of the classifier, and the source of each round's seed."""
 
 
 @dataclass(frozen=True)
 class Round:
-    """What a selection function of your own is given. It returns `size` positions in `x`."""
+    """What a strategy that you write as a function is given in each round.
+
+    The function returns the positions in `x` of `size` samples that are not yet labeled.
+
+    Example:
+        ```python
+        def least_confident(round):
+            confidence = round.probabilities.max(1)
+            confidence[round.labeled] = 2
+            return confidence.argsort()[: round.size]
+
+
+        run_study(x, y, "study", strategies={"mine": least_confident})
+        ```
+    """
 
     x: Array
+    """(n, dimensions): every sample of this run's pool, labeled or not."""
     labeled: Array
+    """The positions in `x` of the samples labeled so far. It is empty in the first round."""
     labels: Array
+    """The class of each of those, numbered from 0 in the sorted order of the labels."""
     probabilities: Array
+    """(n, classes), from the classifier as fitted on those labels."""
     size: int
+    """How many samples to pick."""
     seed: int
+    """A seed for this round's random choices."""
 
 
 Selector = Callable[[Round], Any]
@@ -47,7 +74,27 @@ Choice = tuple[str, Mapping[str, Any]] | Selector
 def splits(
     y: Array, repeats: int, folds: int, seed: int, stratify: bool = True, test_rows: int = 0
 ) -> Iterator[Split]:
-    """With `test_rows`, that many rows at the end are the test set, and there are no folds."""
+    """The splits that `run_study` uses, so that you can run another library on the same ones.
+
+    Args:
+        y: (n,) labels, with those of any test set last.
+        repeats: How many times to shuffle and split.
+        folds: How many folds each repetition has.
+        seed: The seed that the shuffles and each split's seed derive from.
+        stratify: Whether each fold keeps the classes' shares. True by default.
+        test_rows: If above 0, that many rows at the end are the test set, and each repetition
+            has one split in place of folds.
+
+    Yields:
+        Each split, by repetition and then by fold.
+
+    Raises:
+        ValueError: There are too few samples for that many folds.
+
+    Example:
+        >>> [(len(split.pool), len(split.test)) for split in splits(y, 1, folds=2, seed=0)]
+        [(200, 200), (200, 200)]
+    """
     for repeat in range(repeats):
         rng = np.random.default_rng([seed, repeat])
         if test_rows:

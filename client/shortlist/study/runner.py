@@ -32,12 +32,29 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 @dataclass(frozen=True)
 class Study:
+    """The outcome of `run_study`. Printing it gives the summary as a Markdown table."""
+
     results: pa.Table
-    """`classifier`, `strategy`, `repeat`, `fold`, `labels` and `accuracy`, for each round of each
-    run.
+    """A row for each round of each run.
+
+    - `classifier`, `strategy`, `repeat`, `fold`: which run it is
+    - `labels`: how many samples are labeled after the round
+    - `accuracy`: on the test rows, from 0 to 1
     """
     summary: pa.Table
+    """A row for each classifier and strategy, with each classifier's best strategy first.
+
+    - `classifier`, `strategy`
+    - `runs`: how many runs it had
+    - `area`: the mean accuracy over all rounds and runs
+    - `difference`: that area less random selection's on the same splits
+    - `low`, `high`: a 95% interval for the difference, or NaN with only one run
+    - `labels_saved`: the share of the labels that is still unspent when the mean accuracy first
+      reaches random selection's final one, or NaN if it never does
+    - `worst_round`: the lowest difference from random selection in any round, in standard errors
+    """
     plots: list[Path]
+    """A PNG file of learning curves for each classifier."""
 
     def __str__(self) -> str:
         return as_markdown(self.summary)
@@ -61,13 +78,42 @@ def run_study(
     seed: int = 0,
     workers: int | None = None,
 ) -> Study:
-    """Labels `size` samples a round from none, and writes results, plots and a table to `out`.
+    """Simulates labeling with each strategy, and compares each with random selection.
 
-    A strategy is a name, such as "cal" or "cal:neighbours=5", or under a name of your choice a
-    function of a `Round`. Random selection is always added, with `random_repeats` if that is more.
-    A classifier is "logistic", "parzen", "gaussian_process" or a scikit-learn estimator. Accuracy
-    is measured on `test`, which is (x, y), or else by repeated k-fold. Finished runs are kept in
-    `out` and reused.
+    Every strategy and classifier gets the same splits of the data, so their differences are paired.
+
+    Args:
+        x: (n, dimensions), the samples' embeddings.
+        y: (n,) labels, all integers or all strings, of two or more classes.
+        out: A folder for `results.parquet`, `summary.md` and the plots. Each run is saved there
+            as it ends, and a later study reuses the runs that it has in common with this one.
+        strategies: Names, each with any options after a colon, as in "cal:neighbours=5". Or a
+            mapping from titles of your choice to such names, or to functions of a `Round`. The
+            default is "auto" and "margin", and "random" is always added.
+        classifiers: Any of "logistic" (the default), "parzen", "gaussian_process" and
+            scikit-learn estimators. A mapping gives them titles of your choice.
+        rounds: How many rounds a run has, 10 by default.
+        size: How many samples a round labels, 20 by default.
+        test: `(x, y)` of a test set. By default accuracy is measured by k-fold.
+        folds: How many folds, if there is no test set. The default is 5.
+        repeats: How often to repeat everything with another seed, 2 by default.
+        random_repeats: How often to repeat random selection, if that is more than `repeats`.
+        stratify: Whether each fold keeps the classes' shares. True by default.
+        seed: The seed that all others derive from, 0 by default.
+        workers: How many processes to use, by default one for each core. The results do not
+            depend on it.
+
+    Returns:
+        Every round's accuracy, a summary, and the paths of the plots.
+
+    Raises:
+        InvalidInput: The data is malformed or too small for these rounds or folds, or there is
+            no such strategy or classifier.
+
+    Example:
+        >>> study = run_study(x, y, "study", strategies=["margin"], rounds=2, folds=2, repeats=1)
+        >>> sorted(study.summary["strategy"].to_pylist())
+        ['margin', 'random']
     """
     for name, value, least in (
         ("rounds", rounds, 1),

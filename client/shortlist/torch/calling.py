@@ -15,6 +15,7 @@ class Committee(nn.Module):
 
     @property
     def members(self) -> int:
+        """How many predictions it makes for each sample."""
         raise NotImplementedError
 
 

@@ -18,23 +18,59 @@ _NO_DROPOUT = (
 
 
 class MCDropout(Committee):
-    """`passes` runs of a module or an ensemble, with dropout on and batch norm frozen.
+    """A committee whose members are runs of one network with dropout on (Gal et al. 2017).
 
-    A mask depends only on the seed, the pass and the layer. So pass t is the same network for every
-    sample, minibatch and rank, as BatchBALD needs. A sequence has one mask for all its positions.
+    Train the network as usual, and wrap it only to push. Other layers, such as batch norm, run in
+    evaluation mode.
+
+    A dropout mask depends only on the seed, the pass and the layer. So each member is the same
+    network for every sample, minibatch and rank, as the strategy "batch_bald" needs. A sequence has
+    one mask for all its positions.
+
+    Args:
+        module: A network or an ensemble with `nn.Dropout` layers, or their 1d, 2d or 3d forms.
+            Calls of `F.dropout` cannot be reached.
+        passes: How many times to run it, 10 by default.
+        seed: Decides the masks, 0 by default.
+
+    Raises:
+        InvalidInput: The module has no dropout layer with `p` between 0 and 1, or `passes` is
+            below 1.
+
+    Example:
+        >>> push_outputs(pool, MCDropout(network, passes=20), loader, "dropout")
+        >>> len(pool.select(5, "bald"))
+        5
     """
 
     def __init__(self, module: nn.Module, passes: int = 10, seed: int = 0) -> None:
         super().__init__()
         check_count(passes, "passes", 1)
         dropout_layers(module)
-        self.module, self.passes, self.seed = module, passes, seed
+        self.module = module
+        """The network or ensemble."""
+        self.passes = passes
+        """How many times it is run."""
+        self.seed = seed
+        """Decides the masks."""
 
     @property
     def members(self) -> int:
         return self.passes * members_of(self.module)
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Runs the module once for each pass.
+
+        Args:
+            *args: Passed to the module.
+            **kwargs: Passed to the module.
+
+        Returns:
+            Logits of shape (rows, members, classes).
+
+        Raises:
+            InvalidInput: None of the module's dropout layers ran.
+        """
         masks = 0
 
         def drop(layer: Any, _: Any, output: Tensor) -> Tensor:

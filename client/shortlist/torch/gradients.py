@@ -28,10 +28,30 @@ def expected_gradient_length(
     parameters: Iterable[nn.Parameter] | None = None,
     likeliest: int | None = None,
 ) -> Tensor:
-    """The gradient's length under each label, weighted by that label's probability.
+    """Scores how much each sample's label would change the network (Settles et al. 2007).
 
-    It costs a backward pass for each class, or for only the `likeliest`. `parameters` defaults to
-    all that require a gradient.
+    For each class it takes the length of the cross-entropy's gradient, as if that class were the
+    label, and weights it by the class's probability. That costs a backward pass for each class.
+
+    Args:
+        module: A classifier that `torch.func.vmap` can run. It is run in evaluation mode.
+        inputs: A minibatch on the module's device: a tensor, a tuple of positional arguments,
+            or a mapping of keyword arguments.
+        parameters: The module's parameters to differentiate. The default is all that require a
+            gradient.
+        likeliest: Sums over only this many of each sample's likeliest classes. The default is all.
+
+    Returns:
+        (rows,) scores, where higher is more worth a label.
+
+    Raises:
+        InvalidInput: There is no parameter to differentiate.
+
+    Example:
+        >>> egl = lambda step: expected_gradient_length(network, step.inputs)
+        >>> push_outputs(pool, network, loader, "round-2", scores={"egl": egl})
+        >>> len(pool.select(5, "score", score="egl"))
+        5
     """
     with evaluating(module):
         p = _logits(module, inputs, multilabel=False).softmax(1)
@@ -57,10 +77,30 @@ def gradient_embeddings(
     seed: int = 0,
     multilabel: bool = False,
 ) -> Tensor:
-    """Each sample's gradient under its predicted label, flattened.
+    """Each sample's gradient of the cross-entropy, as if its predicted label were the true one.
 
-    With `dimensions` it is projected at random to that many, by a count sketch that keeps distances
-    on average and is the same for every call with this `seed`.
+    Push these to have the strategy "badge" use more of the network than its last layer.
+
+    Args:
+        module: A classifier that `torch.func.vmap` can run. It is run in evaluation mode.
+        inputs: A minibatch on the module's device: a tensor, a tuple of positional arguments,
+            or a mapping of keyword arguments.
+        parameters: The module's parameters to differentiate. The default is all that require a
+            gradient.
+        dimensions: Projects each gradient at random to this many numbers, in a way that keeps
+            distances on average. By default there is one number for each weight.
+        seed: Decides the projection, 0 by default. Use one seed for all of a model's minibatches.
+        multilabel: True if each logit is a class of its own, under a sigmoid. False by default.
+
+    Returns:
+        (rows, dimensions).
+
+    Raises:
+        InvalidInput: There is no parameter to differentiate.
+
+    Example:
+        >>> gradient_embeddings(network, x, dimensions=16).shape
+        torch.Size([20, 16])
     """
     with evaluating(module):
         logits = _logits(module, inputs, multilabel)

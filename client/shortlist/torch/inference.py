@@ -29,15 +29,36 @@ _NOT_INPUTS = ("id", "label", "labels")
 
 @dataclass(frozen=True)
 class Step:
-    """One minibatch, just after the module has run on it."""
+    """One minibatch of `push_outputs`, just after the module has run on it.
+
+    Your `scores` and `gradient_embeddings` functions are called with this.
+    """
 
     inputs: Any
+    """What the module was called with, on its device."""
     logits: Tensor
+    """(rows, classes), or (rows, members, classes) for a committee.
+
+    With `logits=False` it is the module's output as it came.
+    """
     embeddings: Tensor | None
+    """(rows, width) in float32, or None with `embeddings=False`."""
 
 
 class WithIds(Dataset[Any]):
-    """A dataset whose items are (id, item). The ids default to positions."""
+    """Wraps a dataset so that its items are `(id, item)`, which `push_outputs` needs.
+
+    Args:
+        dataset: Any dataset with a length that can be indexed.
+        ids: The pool's id for each item. The default is their positions: 0, 1, ...
+
+    Raises:
+        InvalidInput: There is not one id for each item.
+
+    Example:
+        >>> WithIds(["a cat", "a dog"], ids=[7, 9])[1]
+        (9, 'a dog')
+    """
 
     def __init__(self, dataset: Any, ids: Sequence[Any] | None = None) -> None:
         self._dataset = dataset
@@ -89,16 +110,50 @@ def push_outputs(
     distributed: bool = True,
     timeout: float | None = 600,
 ) -> None:
-    """Pushes a module's logits and embeddings as `model`, one minibatch at a time.
+    """Runs a module over a loader, and stores its logits and embeddings in a pool as a model.
 
-    The embedding is the input of the last linear layer to run, or of the layer given as
-    `embeddings`; False pushes none. Inputs move to the module's device. The module runs in
-    evaluation mode and gets its modes back. Under `torch.distributed` each rank pushes its part
-    and waits up to `timeout` seconds for the others, unless `distributed` is False.
+    It holds only a few minibatches in memory. The module runs in evaluation mode and without
+    gradients, and each layer gets its mode back afterwards. Inputs move to the module's device.
 
-    Rows that sum to 1 are taken for probabilities. A lone output is a logit for the second of two
-    classes, if `classes` or the pool's labels say that there are two. For a regression head, pass
-    `logits=False`.
+    Outputs whose rows sum to 1 are taken for probabilities. A single output is taken for the logit
+    of the second of two classes, if `classes` or the pool's labels say that there are two.
+
+    Args:
+        pool: The pool, which must already have these samples.
+        module: Your network or committee, perhaps compiled or wrapped for parallel training. It
+            returns logits, a tuple that starts with them, or a mapping with "logits", as
+            Hugging Face's models do.
+        loader: Minibatches of `(ids, inputs, ...)` or `(ids, (inputs, targets))`, as `WithIds`
+            gives. Or mappings with an "id" key, whose other keys, apart from "label" and
+            "labels", are the module's keyword arguments.
+        model: The name to store the outputs under.
+        logits: True by default. Pass False if the outputs are not classes, as in a regression.
+        embeddings: True, the default, pushes the input of the last linear layer to run. A layer
+            pushes that layer's input, and False pushes none. Tokens or pixels are averaged.
+        scores: `{name: function}`, where each function maps a `Step` to (rows,) scores.
+        gradient_embeddings: A function from a `Step` to (rows, dimensions).
+        classes: The label that each column of the logits stands for. The default is 0, 1, ...
+        if_exists: "error" (the default), "replace" or "append", as in `shortlist.Pool.push`.
+        autocast: A type for mixed precision, such as `torch.bfloat16`. By default it is off.
+        unpack: A function from a minibatch to `(ids, inputs)`, for a loader of another form.
+            Inputs that are a tuple or a mapping are passed as several arguments.
+        distributed: By default, under `torch.distributed`, every rank must call this with its
+            share of the samples. Pass False to push from one rank alone.
+        timeout: Seconds to wait for the other ranks. The default is 600, and None is no limit.
+
+    Raises:
+        InvalidInput: The minibatches have no ids, no layer gives an embedding, or the module has
+            one output and it is not known that there are two classes.
+        NotFound: An id is not in the pool.
+        Conflict: The name is taken.
+        Timeout: Some ranks did not push in time.
+        UploadLost: The server restarted meanwhile. Call it again.
+
+    Example:
+        >>> length = lambda step: step.embeddings.norm(dim=1)
+        >>> push_outputs(pool, network, loader, "round-2", scores={"length": length})
+        >>> len(pool.select(5, "score", score="length"))
+        5
     """
     module, plain = _unwrapped(module)
     device = next(itertools.chain(module.parameters(), module.buffers()), torch.empty(0)).device
