@@ -95,6 +95,7 @@ def test_a_shell_completes_commands_flags_and_values(tmp_path, line, expected):
 def test_the_help_loads_no_slow_library():
     command = [sys.executable, "-X", "importtime", "-m", "shortlist", "--help"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    loaded = set(re.findall(r"\| +(\w+)$", report, re.M))
+    loaded = set(re.findall(r"\| +([\w.]+)$", report, re.M))
     assert "shortlist" in loaded
     assert not loaded & {"argcomplete", "jinja2", "matplotlib", "openpyxl", "sklearn", "torch"}
+    assert not loaded & {"pyarrow.compute", "pyarrow.parquet"}

@@ -1,6 +1,8 @@
 """Reads and writes tables of samples and labels: Parquet, Arrow, NumPy, JSON Lines, CSV and .xlsx.
 
 It also guards labels against what spreadsheets and labeling tools do to files.
+
+Every command loads this package, so openpyxl and Arrow's larger parts are imported where used.
 """
 
 from shortlist.files.cells import (

@@ -13,7 +13,6 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shortlist import InvalidInput
@@ -72,6 +71,8 @@ def open_whole(path: Path) -> Iterator[Any]:
 
     Unlike in `read_batches`, the arrays of an archive may differ in length, and need no ids.
     """
+    import pyarrow.parquet as pq
+
     with _naming_failures(f"{path} as Parquet or .npz"):
         path.stat()  # Arrow's error for a missing file gives no reason
         if path.suffix.lower() == ".npz":
@@ -136,6 +137,8 @@ def _naming_failures(file: Path | str) -> Iterator[None]:
 
 
 def _parquet(path: Path) -> Iterator[pa.RecordBatch]:
+    import pyarrow.parquet as pq
+
     with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         yield from file.iter_batches(_BATCH_ROWS, columns=names)

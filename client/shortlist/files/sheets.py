@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shortlist import InvalidInput
 
@@ -65,12 +64,16 @@ def read_sheet(path: Path, key: str, exact_columns: Collection[str]) -> Iterator
 
 
 def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    import pyarrow.compute as pc
+
     if kind == pa.int64():  # pandas writes 1.0 for 1 in a column with gaps
         values = pc.replace_substring_regex(values, r"\.0$", "")
     return values.cast(kind)
 
 
 def _fits(values: pa.Array, kind: pa.DataType) -> bool:
+    import pyarrow.compute as pc
+
     if values.null_count == len(values):
         return True
     try:

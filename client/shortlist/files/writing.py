@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from shortlist import InvalidInput
 from shortlist.files.sheets import FORMULA
@@ -75,6 +73,8 @@ def _csv(table: pa.Table, path: Path) -> None:
 
 
 def _is_ascii(values: pa.Array | pa.ChunkedArray) -> bool:
+    import pyarrow.compute as pc
+
     if hasattr(values.type, "value_type"):
         return _is_ascii(pc.list_flatten(values))
     is_text = values.type in (pa.string(), pa.large_string())
@@ -110,6 +110,12 @@ def _workbook(table: pa.Table, path: Path) -> None:
     workbook.save(path)
 
 
+def _parquet(table: pa.Table, path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    pq.write_table(table, path)
+
+
 def _json_lines(table: pa.Table, path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(f"{as_json(record)}\n" for record in records(table))
@@ -118,6 +124,6 @@ def _json_lines(table: pa.Table, path: Path) -> None:
 _WRITERS: dict[str, Callable[[pa.Table, Path], None]] = {
     ".csv": _csv,
     ".xlsx": _workbook,
-    ".parquet": pq.write_table,
+    ".parquet": _parquet,
     ".jsonl": _json_lines,
 }
