@@ -1,4 +1,4 @@
-"""A table as a file. Text stays text in a spreadsheet, and a file is never half replaced."""
+"""Writes a table to a file, in a form that a spreadsheet will not reinterpret."""
 
 import csv
 import json
@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from shortlist import InvalidInput
 from shortlist.files.sheets import FORMULA
@@ -33,6 +31,7 @@ def check_writable(path: Path) -> None:
 
 
 def write_table(table: pa.Table, path: Path) -> None:
+    """Writes a draft and then renames it, so that a failure leaves any old file whole."""
     check_writable(path)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -53,7 +52,8 @@ def as_json(value: Any) -> str:
     return json.dumps(plain)
 
 
-def as_text(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    """A value as the text of one cell. A list becomes "a; b", or "[]" if it is empty."""
     if isinstance(value, list):
         return "; ".join(map(str, value)) or "[]"
     return "" if value is None else str(value)
@@ -61,7 +61,7 @@ def as_text(value: Any) -> str:
 
 def _csv(table: pa.Table, path: Path) -> None:
     def cell(value: Any) -> str:
-        text = as_text(value)
+        text = cell_text(value)
         return f"'{text}" if isinstance(value, str | list) and FORMULA.match(text) else text
 
     # Without a byte-order mark, Excel on Windows reads the file in the local code page.
@@ -73,6 +73,8 @@ def _csv(table: pa.Table, path: Path) -> None:
 
 
 def _is_ascii(values: pa.Array | pa.ChunkedArray) -> bool:
+    import pyarrow.compute as pc
+
     if hasattr(values.type, "value_type"):
         return _is_ascii(pc.list_flatten(values))
     is_text = values.type in (pa.string(), pa.large_string())
@@ -94,7 +96,7 @@ def _workbook(table: pa.Table, path: Path) -> None:
     def cell(name: str, value: Any) -> Any:
         if isinstance(value, int | float) and abs(value) < 1e15 and name != "id":
             return value
-        text = _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", as_text(value))
+        text = _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", cell_text(value))
         text = text.encode("utf-16-le")[:_CELL_BYTES].decode("utf-16-le", "ignore")
         made = WriteOnlyCell(sheet, _LIKE_AN_ESCAPE.sub("_x005F_", text) or None)
         made.number_format = "@"  # so that a typed label such as 007 stays text too
@@ -108,6 +110,12 @@ def _workbook(table: pa.Table, path: Path) -> None:
     workbook.save(path)
 
 
+def _parquet(table: pa.Table, path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    pq.write_table(table, path)
+
+
 def _json_lines(table: pa.Table, path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(f"{as_json(record)}\n" for record in records(table))
@@ -116,6 +124,6 @@ def _json_lines(table: pa.Table, path: Path) -> None:
 _WRITERS: dict[str, Callable[[pa.Table, Path], None]] = {
     ".csv": _csv,
     ".xlsx": _workbook,
-    ".parquet": pq.write_table,
+    ".parquet": _parquet,
     ".jsonl": _json_lines,
 }

@@ -1,4 +1,4 @@
-"""Shares a study's runs among the cores, and keeps each as it ends."""
+"""Runs a study on all cores, and saves each run as it ends so that the study can resume."""
 
 import json
 import os
@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 
 import shortlist
 from shortlist import InvalidInput
-from shortlist.inputs import as_array, as_integer, as_labels, parse_options, user_call
+from shortlist.inputs import as_array, as_integer, as_labels, check_count, parse_options, user_call
 from shortlist.progress import progress
 from shortlist.study.classifiers import BY_NAME, Array
 from shortlist.study.plots import plot_curves
@@ -32,12 +32,29 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 @dataclass(frozen=True)
 class Study:
+    """The outcome of `run_study`. Printing it gives the summary as a Markdown table."""
+
     results: pa.Table
-    """`classifier`, `strategy`, `repeat`, `fold`, `labels` and `accuracy`, for each round of each
-    run.
+    """A row for each round of each run.
+
+    - `classifier`, `strategy`, `repeat`, `fold`: which run it is
+    - `labels`: how many samples are labeled after the round
+    - `accuracy`: on the test rows, from 0 to 1
     """
     summary: pa.Table
+    """A row for each classifier and strategy, with each classifier's best strategy first.
+
+    - `classifier`, `strategy`
+    - `runs`: how many runs it had
+    - `area`: the mean accuracy over all rounds and runs
+    - `difference`: that area less random selection's on the same splits
+    - `low`, `high`: a 95% interval for the difference, or NaN with only one run
+    - `labels_saved`: the share of the labels that is still unspent when the mean accuracy first
+      reaches random selection's final one, or NaN if it never does
+    - `worst_round`: the lowest difference from random selection in any round, in standard errors
+    """
     plots: list[Path]
+    """A PNG file of learning curves for each classifier."""
 
     def __str__(self) -> str:
         return as_markdown(self.summary)
@@ -61,13 +78,42 @@ def run_study(
     seed: int = 0,
     workers: int | None = None,
 ) -> Study:
-    """Labels `size` samples a round from none, and writes results, plots and a table to `out`.
+    """Simulates labeling with each strategy, and compares each with random selection.
 
-    A strategy is a name, such as "cal" or "cal:neighbours=5", or under a name of your choice a
-    function of a `Round`. Random selection is always added, with `random_repeats` if that is more.
-    A classifier is "logistic", "parzen", "gaussian_process" or a scikit-learn estimator. Accuracy
-    is measured on `test`, which is (x, y), or else by repeated k-fold. Finished runs are kept in
-    `out` and reused.
+    Every strategy and classifier gets the same splits of the data, so their differences are paired.
+
+    Args:
+        x: (n, dimensions), the samples' embeddings.
+        y: (n,) labels, all integers or all strings, of two or more classes.
+        out: A folder for `results.parquet`, `summary.md` and the plots. Each run is saved there
+            as it ends, and a later study reuses the runs that it has in common with this one.
+        strategies: Names, each with any options after a colon, as in "cal:neighbours=5". Or a
+            mapping from titles of your choice to such names, or to functions of a `Round`. The
+            default is "auto" and "margin", and "random" is always added.
+        classifiers: Any of "logistic" (the default), "parzen", "gaussian_process" and
+            scikit-learn estimators. A mapping gives them titles of your choice.
+        rounds: How many rounds a run has, 10 by default.
+        size: How many samples a round labels, 20 by default.
+        test: `(x, y)` of a test set. By default accuracy is measured by k-fold.
+        folds: How many folds, if there is no test set. The default is 5.
+        repeats: How often to repeat everything with another seed, 2 by default.
+        random_repeats: How often to repeat random selection, if that is more than `repeats`.
+        stratify: Whether each fold keeps the classes' shares. True by default.
+        seed: The seed that all others derive from, 0 by default.
+        workers: How many processes to use, by default one for each core. The results do not
+            depend on it.
+
+    Returns:
+        Every round's accuracy, a summary, and the paths of the plots.
+
+    Raises:
+        InvalidInput: The data is malformed or too small for these rounds or folds, or there is
+            no such strategy or classifier.
+
+    Example:
+        >>> study = run_study(x, y, "study", strategies=["margin"], rounds=2, folds=2, repeats=1)
+        >>> sorted(study.summary["strategy"].to_pylist())
+        ['margin', 'random']
     """
     for name, value, least in (
         ("rounds", rounds, 1),
@@ -77,12 +123,11 @@ def run_study(
         ("seed", seed, 0),
         ("workers", workers or 1, 1),
     ):
-        if as_integer(value, name) < least:
-            raise InvalidInput(f"{name} is {value}; expected {least} or more.")
+        as_integer(value, name)
+        check_count(value, name, least)
     x, y, test_rows = _dataset(x, y, test)
-    choices = {BASELINE: _choice(BASELINE)} | {
-        name: _choice(own) for name, own in _named(strategies).items()
-    }
+    given = {name: _choice(strategy) for name, strategy in _named(strategies).items()}
+    choices = {BASELINE: _choice(BASELINE)} | given
     estimators = _estimators(classifiers)
     try:
         every_split = list(
@@ -124,7 +169,10 @@ def run_study(
 
 
 def _dataset(x: Any, y: Any, test: tuple[Any, Any] | None) -> tuple[Array, Array, int]:
-    """Any test rows come last, and the classes become 0, 1, ..."""
+    """Joins the samples and any test set, in that order, and numbers the classes from 0.
+
+    The third result is the number of test rows.
+    """
     parts = [
         (as_array(a, "x"), as_labels(b, "y")) for a, b in ([(x, y), test] if test else [(x, y)])
     ]
@@ -136,8 +184,7 @@ def _dataset(x: Any, y: Any, test: tuple[Any, Any] | None) -> tuple[Array, Array
         ):
             raise InvalidInput(
                 f"x has shape {vectors.shape} and y {len(labels):,} labels; "
-                "expected one row for each "
-                "label, of one size throughout."
+                "expected one row for each label, of one size throughout."
             )
         if labels.null_count or labels.type != parts[0][1].type or pa.types.is_nested(labels.type):
             raise InvalidInput("y must have one label for every row, all integers or all strings.")
@@ -161,10 +208,10 @@ def _named(values: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _estimators(classifiers: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
-    for own in _named(classifiers).values() or [None]:
-        if not (own in BY_NAME if isinstance(own, str) else hasattr(own, "get_params")):
+    for choice in _named(classifiers).values() or [None]:
+        if not (choice in BY_NAME if isinstance(choice, str) else hasattr(choice, "get_params")):
             raise InvalidInput(
-                f"classifier is {own!r}; expected an estimator or one of {', '.join(BY_NAME)}."
+                f"classifier is {choice!r}; expected an estimator or one of {', '.join(BY_NAME)}."
             )
     return _named(classifiers)
 
@@ -177,7 +224,7 @@ def _choice(strategy: str | Selector) -> Choice:
 
 
 def _digest(data: str, split: Split, choice: Choice, *rest: Any) -> str:
-    """Covers all that a run depends on, so that a changed study reuses only what still holds."""
+    """A hash of all that a run depends on, so that a changed study reuses only runs still valid."""
     code = cloudpickle.dumps(choice) if callable(choice) else choice
     return str(joblib.hash((data, split, code, rest, version("shortlist"))))
 
@@ -205,10 +252,11 @@ def _run_all(x: Array, y: Array, runs: Mapping[Path, tuple[Any, ...]], workers: 
 
 
 @cache
-def _own_service(scratch: str) -> shortlist.Service:
-    """Each worker has a server of one thread, which ends with it."""
+def _worker_service(scratch: str) -> shortlist.Service:
+    """Each worker process has its own server with one thread, which ends when the worker does."""
     return shortlist.open(Path(scratch) / str(os.getpid()))
 
 
 def _run(scratch: str, y: Array, *run: Any) -> list[float]:
-    return simulate(_own_service(scratch), np.load(Path(scratch) / "x.npy", mmap_mode="r"), y, *run)
+    x = np.load(Path(scratch) / "x.npy", mmap_mode="r")
+    return simulate(_worker_service(scratch), x, y, *run)

@@ -8,9 +8,16 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from shortlist import InvalidInput
-from shortlist.torch.calling import arguments_of, as_classes, each_tensor, evaluating, logits_of
+from shortlist.torch.calling import (
+    arguments_of,
+    as_classes,
+    call_with,
+    each_tensor,
+    evaluating,
+    logits_of,
+)
 
-_HELD_NUMBERS = 1 << 26
+_HELD_NUMBERS = 1 << 26  # how many numbers of per-sample gradients are in memory at once
 
 
 @torch.no_grad()
@@ -21,10 +28,30 @@ def expected_gradient_length(
     parameters: Iterable[nn.Parameter] | None = None,
     likeliest: int | None = None,
 ) -> Tensor:
-    """The gradient's length under each label, weighted by that label's probability.
+    """Scores how much each sample's label would change the network (Settles et al. 2007).
 
-    It costs a backward pass for each class, or for only the `likeliest`. `parameters` defaults to
-    all that require a gradient.
+    For each class it takes the length of the cross-entropy's gradient, as if that class were the
+    label, and weights it by the class's probability. That costs a backward pass for each class.
+
+    Args:
+        module: A classifier that `torch.func.vmap` can run. It is run in evaluation mode.
+        inputs: A minibatch on the module's device: a tensor, a tuple of positional arguments,
+            or a mapping of keyword arguments.
+        parameters: The module's parameters to differentiate. The default is all that require a
+            gradient.
+        likeliest: Sums over only this many of each sample's likeliest classes. The default is all.
+
+    Returns:
+        (rows,) scores, where higher is more worth a label.
+
+    Raises:
+        InvalidInput: There is no parameter to differentiate.
+
+    Example:
+        >>> egl = lambda step: expected_gradient_length(network, step.inputs)
+        >>> push_outputs(pool, network, loader, "round-2", scores={"egl": egl})
+        >>> len(pool.select(5, "score", score="egl"))
+        5
     """
     with evaluating(module):
         p = _logits(module, inputs, multilabel=False).softmax(1)
@@ -33,7 +60,7 @@ def expected_gradient_length(
         for chance, label in zip(chances.T, labels.T, strict=True):
             residuals = p - nn.functional.one_hot(label, p.shape[1])
             squares = [
-                torch.stack([own.square().sum(1) for own in gradients]).sum(0)
+                torch.stack([gradient.square().sum(1) for gradient in gradients]).sum(0)
                 for gradients in _gradients(module, chosen, inputs, residuals)
             ]
             total += chance * torch.cat(squares).sqrt()
@@ -50,10 +77,30 @@ def gradient_embeddings(
     seed: int = 0,
     multilabel: bool = False,
 ) -> Tensor:
-    """Each sample's gradient under its predicted label, flattened.
+    """Each sample's gradient of the cross-entropy, as if its predicted label were the true one.
 
-    With `dimensions` it is projected at random to that many, by a count sketch that keeps distances
-    on average and is the same for every call with this `seed`.
+    Push these to have the strategy "badge" use more of the network than its last layer.
+
+    Args:
+        module: A classifier that `torch.func.vmap` can run. It is run in evaluation mode.
+        inputs: A minibatch on the module's device: a tensor, a tuple of positional arguments,
+            or a mapping of keyword arguments.
+        parameters: The module's parameters to differentiate. The default is all that require a
+            gradient.
+        dimensions: Projects each gradient at random to this many numbers, in a way that keeps
+            distances on average. By default there is one number for each weight.
+        seed: Decides the projection, 0 by default. Use one seed for all of a model's minibatches.
+        multilabel: True if each logit is a class of its own, under a sigmoid. False by default.
+
+    Returns:
+        (rows, dimensions).
+
+    Raises:
+        InvalidInput: There is no parameter to differentiate.
+
+    Example:
+        >>> gradient_embeddings(network, x, dimensions=16).shape
+        torch.Size([20, 16])
     """
     with evaluating(module):
         logits = _logits(module, inputs, multilabel)
@@ -68,8 +115,7 @@ def gradient_embeddings(
 
 
 def _logits(module: nn.Module, inputs: Any, multilabel: bool) -> Tensor:
-    args, kwargs = arguments_of(inputs)
-    return as_classes(logits_of(module(*args, **kwargs)), multilabel).float()
+    return as_classes(logits_of(call_with(module, inputs)), multilabel).float()
 
 
 def _chosen(module: nn.Module, parameters: Iterable[nn.Parameter] | None) -> dict[str, Tensor]:
@@ -89,9 +135,9 @@ def _chosen(module: nn.Module, parameters: Iterable[nn.Parameter] | None) -> dic
 def _gradients(
     module: nn.Module, chosen: dict[str, Tensor], inputs: Any, residuals: Tensor
 ) -> Iterator[list[Tensor]]:
-    """For a few samples at a time, each parameter's (samples, numbers).
+    """Yields per-sample gradients for a few samples at a time: (samples, size) for each parameter.
 
-    `residuals` are the loss's gradients at the logits.
+    `residuals` are the loss's gradients with respect to the logits.
     """
 
     def loss(parameters: dict[str, Tensor], one: Any, residual: Tensor) -> Tensor:
@@ -103,12 +149,13 @@ def _gradients(
     for rows in torch.split(torch.arange(len(residuals)), step):
         some = each_tensor(inputs, lambda tensor, rows=rows: tensor[rows])  # type: ignore[misc]
         found = vmap(grad(loss), in_dims=(None, 0, 0))(chosen, some, residuals[rows])
-        yield [own.reshape(len(rows), -1).float() for own in found.values()]
+        yield [gradient.reshape(len(rows), -1).float() for gradient in found.values()]
 
 
 def _sketch(
     numbers: int, dimensions: int | None, seed: int, device: torch.device
 ) -> Callable[[Tensor], Tensor]:
+    """A count sketch: each number is added, with a random sign, to one of `dimensions` buckets."""
     if dimensions is None:
         return lambda gradients: gradients
     draws = torch.randint(2 * dimensions, (numbers,), generator=torch.Generator().manual_seed(seed))

@@ -1,4 +1,4 @@
-"""Runs a module over a loader and streams what it says to a pool."""
+"""Runs a module over a loader, and streams its outputs to a pool."""
 
 import itertools
 import sys
@@ -15,8 +15,8 @@ from shortlist import InvalidInput, Pool
 from shortlist.progress import progress
 from shortlist.torch.calling import (
     Committee,
-    arguments_of,
     as_classes,
+    call_with,
     each_tensor,
     evaluating,
     logits_of,
@@ -29,15 +29,36 @@ _NOT_INPUTS = ("id", "label", "labels")
 
 @dataclass(frozen=True)
 class Step:
-    """One minibatch, just after the module has run on it."""
+    """One minibatch of `push_outputs`, just after the module has run on it.
+
+    Your `scores` and `gradient_embeddings` functions are called with this.
+    """
 
     inputs: Any
+    """What the module was called with, on its device."""
     logits: Tensor
+    """(rows, classes), or (rows, members, classes) for a committee.
+
+    With `logits=False` it is the module's output as it came.
+    """
     embeddings: Tensor | None
+    """(rows, width) in float32, or None with `embeddings=False`."""
 
 
 class WithIds(Dataset[Any]):
-    """A dataset whose items are (id, item). The ids default to positions."""
+    """Wraps a dataset so that its items are `(id, item)`, which `push_outputs` needs.
+
+    Args:
+        dataset: Any dataset with a length that can be indexed.
+        ids: The pool's id for each item. The default is their positions: 0, 1, ...
+
+    Raises:
+        InvalidInput: There is not one id for each item.
+
+    Example:
+        >>> WithIds(["a cat", "a dog"], ids=[7, 9])[1]
+        (9, 'a dog')
+    """
 
     def __init__(self, dataset: Any, ids: Sequence[Any] | None = None) -> None:
         self._dataset = dataset
@@ -53,7 +74,7 @@ class WithIds(Dataset[Any]):
 
 
 def ids_and_inputs(batch: Any) -> tuple[Any, Any]:
-    """From (ids, inputs, ...), (ids, (inputs, targets)), or a mapping with "id"."""
+    """Unpacks a minibatch: (ids, inputs, ...), (ids, (inputs, targets)) or a mapping with "id"."""
     if isinstance(batch, Mapping):
         ids, inputs = batch.get("id"), batch
     else:
@@ -89,16 +110,50 @@ def push_outputs(
     distributed: bool = True,
     timeout: float | None = 600,
 ) -> None:
-    """Pushes a module's logits and embeddings as `model`, one minibatch at a time.
+    """Runs a module over a loader, and stores its logits and embeddings in a pool as a model.
 
-    The embedding is the input of the last linear layer to run, or of the layer given as
-    `embeddings`; False pushes none. Inputs move to the module's device. The module runs in
-    evaluation mode and gets its modes back. Under `torch.distributed` each rank pushes its part
-    and waits up to `timeout` seconds for the others, unless `distributed` is False.
+    It holds only a few minibatches in memory. The module runs in evaluation mode and without
+    gradients, and each layer gets its mode back afterwards. Inputs move to the module's device.
 
-    Rows that sum to 1 are taken for probabilities. A lone output is a logit for the second of two
-    classes, if `classes` or the pool's labels say that there are two. For a regression head, pass
-    `logits=False`.
+    Outputs whose rows sum to 1 are taken for probabilities. A single output is taken for the logit
+    of the second of two classes, if `classes` or the pool's labels say that there are two.
+
+    Args:
+        pool: The pool, which must already have these samples.
+        module: Your network or committee, perhaps compiled or wrapped for parallel training. It
+            returns logits, a tuple that starts with them, or a mapping with "logits", as
+            Hugging Face's models do.
+        loader: Minibatches of `(ids, inputs, ...)` or `(ids, (inputs, targets))`, as `WithIds`
+            gives. Or mappings with an "id" key, whose other keys, apart from "label" and
+            "labels", are the module's keyword arguments.
+        model: The name to store the outputs under.
+        logits: True by default. Pass False if the outputs are not classes, as in a regression.
+        embeddings: True, the default, pushes the input of the last linear layer to run. A layer
+            pushes that layer's input, and False pushes none. Tokens or pixels are averaged.
+        scores: `{name: function}`, where each function maps a `Step` to (rows,) scores.
+        gradient_embeddings: A function from a `Step` to (rows, dimensions).
+        classes: The label that each column of the logits stands for. The default is 0, 1, ...
+        if_exists: "error" (the default), "replace" or "append", as in `shortlist.Pool.push`.
+        autocast: A type for mixed precision, such as `torch.bfloat16`. By default it is off.
+        unpack: A function from a minibatch to `(ids, inputs)`, for a loader of another form.
+            Inputs that are a tuple or a mapping are passed as several arguments.
+        distributed: By default, under `torch.distributed`, every rank must call this with its
+            share of the samples. Pass False to push from one rank alone.
+        timeout: Seconds to wait for the other ranks. The default is 600, and None is no limit.
+
+    Raises:
+        InvalidInput: The minibatches have no ids, no layer gives an embedding, or the module has
+            one output and it is not known that there are two classes.
+        NotFound: An id is not in the pool.
+        Conflict: The name is taken.
+        Timeout: Some ranks did not push in time.
+        UploadLost: The server restarted meanwhile. Call it again.
+
+    Example:
+        >>> length = lambda step: step.embeddings.norm(dim=1)
+        >>> push_outputs(pool, network, loader, "round-2", scores={"length": length})
+        >>> len(pool.select(5, "score", score="length"))
+        5
     """
     module, plain = _unwrapped(module)
     device = next(itertools.chain(module.parameters(), module.buffers()), torch.empty(0)).device
@@ -152,23 +207,27 @@ def push_outputs(
 
 
 def _unwrapped(module: nn.Module) -> tuple[nn.Module, nn.Module]:
-    """The module to run, and the user's own within it.
+    """Returns the module to run, and the user's module without any wrapper.
 
-    A parallel wrapper is left out: ranks may have different numbers of batches, and replicas would
-    each call the hook. A compiled one stays, unless it is around a parallel one.
+    The first has no parallel wrapper, since ranks may have different numbers of minibatches, and
+    each replica would call the hook. It keeps a `torch.compile` wrapper, unless that is outside a
+    parallel one.
     """
-    own = module
+    inner = module
     while True:
-        if isinstance(own, nn.parallel.DistributedDataParallel | nn.DataParallel):
-            module = own = own.module
-        elif isinstance(compiled := getattr(own, "_orig_mod", None), nn.Module):
-            own = compiled
+        if isinstance(inner, nn.parallel.DistributedDataParallel | nn.DataParallel):
+            module = inner = inner.module
+        elif isinstance(uncompiled := getattr(inner, "_orig_mod", None), nn.Module):
+            inner = uncompiled
         else:
-            return module, own
+            return module, inner
 
 
 def _without_softmax(step: Step, expected: bool | None) -> tuple[Step, bool]:
-    """Some modules end in a softmax, and a second one would flatten their probabilities."""
+    """Turns outputs that are probabilities back into logits, and says whether they were.
+
+    Some modules end in a softmax, and the server's softmax would then flatten their outputs.
+    """
     outputs = step.logits.float()
     found = (
         outputs.ndim > 1
@@ -196,19 +255,18 @@ def _rows_of(loader: Iterable[Any]) -> int | None:
 
 
 def _last_linear(module: nn.Module, inputs: Any) -> nn.Module:
-    """By a trial run, since layers need not be declared in the order in which they run."""
+    """The last linear layer to run. It takes a trial run, as layers are declared in any order."""
     ran: list[nn.Module] = []
-    args, kwargs = arguments_of(inputs)
     with ExitStack() as hooks:
         for layer in module.modules():
             if isinstance(layer, nn.Linear):
-                hooks.enter_context(layer.register_forward_pre_hook(lambda own, _: ran.append(own)))
-        module(*args, **kwargs)
+                hook = layer.register_forward_pre_hook(lambda linear, _: ran.append(linear))
+                hooks.enter_context(hook)
+        call_with(module, inputs)
     if not ran:
         raise InvalidInput(
             "the module ran no nn.Linear whose input could be the embedding. "
-            "Pass embeddings=LAYER, "
-            "or embeddings=False."
+            "Pass embeddings=LAYER, or embeddings=False."
         )
     return ran[-1]
 
@@ -216,12 +274,11 @@ def _last_linear(module: nn.Module, inputs: Any) -> nn.Module:
 def _run(module: nn.Module, inputs: Any, layer: nn.Module | None) -> Step:
     seen: list[Tensor] = []
 
-    def capture(own: nn.Module, given: tuple[Any, ...]) -> None:
-        seen.append(pooled(given[0].to(torch.float32, copy=True), isinstance(own, nn.Linear)))
+    def capture(hooked: nn.Module, given: tuple[Any, ...]) -> None:
+        seen.append(pooled(given[0].to(torch.float32, copy=True), isinstance(hooked, nn.Linear)))
 
-    args, kwargs = arguments_of(inputs)
     with nullcontext() if layer is None else layer.register_forward_pre_hook(capture):
-        logits = logits_of(module(*args, **kwargs))
+        logits = logits_of(call_with(module, inputs))
     if layer is not None and not seen:
         raise InvalidInput("the layer given as embeddings= did not run. Pass one that does.")
     # MC dropout and Bayes-by-backprop run the layer once for each member.
