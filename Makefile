@@ -7,6 +7,10 @@ PROTO := proto/shortlist/v1/shortlist.proto
 # The tests that every device must pass, and those that shards on Ray must.
 ARITHMETIC := tests/strategies tests/index $(addprefix tests/service/test_,search.py curation.py insights.py)
 ON_RAY := $(addprefix tests/,strategies/test_conformance.py service/test_search.py service/test_curation.py)
+# Three workers keep two cores busy. Their idle threads must not spin, and the many servers that
+# they start should not each compile the source.
+PARALLEL := OMP_WAIT_POLICY=PASSIVE OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 # Without these variables, the peers get the values that the server chooses for itself.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
@@ -16,7 +20,7 @@ demo: $(VENV)/installed
 	$(BIN)/shortlist demo
 
 test: lint
-	$(BIN)/pytest
+	$(PARALLEL)
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

@@ -153,7 +153,7 @@ def test_the_command_reads_npz_and_parquet_alike(tmp_path):
 
 def test_a_dataset_needs_no_ids_and_may_hold_other_arrays(tmp_path):
     extras = {"names": np.array([None, "a"]), "version": 3}
-    np.savez(tmp_path / "a.npz", X=X[:9], y=Y[:9], x_test=X[:4], y_test=Y[:4], **extras)
+    np.savez(tmp_path / "a.npz", X=X[:9], y=Y[:9], X_test=X[:4], y_test=Y[:4], **extras)
     samples, test = read_dataset(tmp_path / "a.npz", "embedding", "label")
     assert [part.shape for part in (*samples, *test)] == [(9, 64), (9,), (4, 64), (4,)]
 

@@ -1,5 +1,6 @@
 """`shortlist serve`, and the process behind `shortlist.open`."""
 
+import gc
 import os
 import sqlite3
 import sys
@@ -12,6 +13,7 @@ from shortlist_server.process.monitoring import start_logging
 
 
 def main() -> int:
+    gc.disable()  # until it serves, since collections take a sixth of torch's import
     try:
         settings = parse_settings(sys.argv[1:], os.environ)
         start_logging(settings.log_level)

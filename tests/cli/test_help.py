@@ -11,6 +11,7 @@ import argcomplete
 import pytest
 
 from shortlist.cli.parser import parse
+from shortlist_server.config import parse_settings
 
 PAGE = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
 TASKS = {
@@ -50,6 +51,14 @@ def test_a_commands_help_ends_with_an_example_that_parses(help_of, name):
     examples = [shlex.split(line) for line in lines]
     assert {words[0] for words in examples} == {"shortlist"}
     assert name in [parse(words[1:]).command for words in examples]
+
+
+def test_the_servers_help_ends_with_an_example_that_parses(capsys):
+    with pytest.raises(SystemExit):
+        parse_settings(["--help"], {})
+    words = capsys.readouterr().out.partition("Example:")[2].split()
+    assert words[:2] == ["shortlist", "serve"]
+    assert parse_settings(words[2:], {}).data == Path("data")
 
 
 @pytest.mark.parametrize("name", PARSED_HERE)

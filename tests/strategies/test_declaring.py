@@ -1,6 +1,8 @@
 """What the author of a new strategy relies on."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from shortlist_index.backend.device import CPU
 from shortlist_index.sharding.compute import Compute
 from shortlist_index.sharding.shards import LocalShard
 from shortlist_server.acquisition import strategy
+from shortlist_server.strategies import STRATEGIES
 from support import data
 
 
@@ -38,3 +41,13 @@ def test_an_option_that_would_do_nothing_is_refused(pool):
     data.fill(pool, data.vectors("normal", 9, 2), data.probabilities(9, 2))
     with pytest.raises(shortlist.InvalidInput, match="reverses a pushed score"):
         pool.select(1, "diverse_kmeans", largest=False)
+
+
+def test_the_strategy_in_the_architecture_page_works(local_pool, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
+    module = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], module)
+    monkeypatch.setitem(STRATEGIES, "longest", module["longest"])
+    x = data.vectors("normal", 99, 4)
+    batch = data.fill(local_pool, x).select(5, "longest")
+    assert batch.ids.tolist() == np.argsort(-np.linalg.norm(x, axis=1))[:5].tolist()

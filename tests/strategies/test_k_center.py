@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 
@@ -16,28 +18,35 @@ def assert_plain_greedy(batch, x, covered, rtol=1e-9):
     np.testing.assert_allclose(batch.scores, scores, rtol=rtol)
 
 
+@functools.cache
+def solved(shape):
+    x, labeled = data.vectors(shape, 30_000, 24), np.arange(0, 30_000, 97)
+    return x, labeled, *reference.k_center(x, labeled, 150)
+
+
 @BACKENDS
 @pytest.mark.parametrize("shape", data.SHAPES)
 def test_equals_plain_greedy(any_pool, shape, backend):
-    x, labeled = data.vectors(shape, 30_000, 24), np.arange(0, 30_000, 97)
+    x, labeled, picks, scores = solved(shape)
     batch = data.fill(any_pool(), x, labeled=labeled).select(150, "k_center", backend=backend)
-    assert_plain_greedy(batch, x, labeled)
+    assert batch.ids.tolist() == picks.tolist()
+    np.testing.assert_allclose(batch.scores, scores, rtol=1e-9)
 
 
 @pytest.mark.parametrize("shape", data.SHAPES)
-def test_many_centres_met_by_routes_give_the_same_picks(local_pool, monkeypatch, shape):
-    routed, start = [], PivotOrders.start
+def test_many_centres_met_in_pivot_order_give_the_same_picks(local_pool, monkeypatch, shape):
+    ordered, start = [], PivotOrders.start
 
     def counted(self, rows):
-        routed.append(len(rows))
+        ordered.append(len(rows))
         return start(self, rows)
 
     monkeypatch.setattr(PivotOrders, "start", counted)
     x, labeled = data.vectors(shape, 40_000, 12), np.arange(0, 40_000, 30)
     batch = data.fill(local_pool, x, labeled=labeled).select(100, "k_center")
     assert_plain_greedy(batch, x, labeled)
-    # Where nearly every row equals a centre, there is no distance to beat. A GPU takes no routes.
-    assert (sum(routed) > 30_000) == (shape != "many equal rows" and DEVICE == CPU)
+    # Where nearly every row equals a centre, there is no distance to beat. A GPU uses no pivots.
+    assert (sum(ordered) > 30_000) == (shape != "many equal rows" and DEVICE == CPU)
 
 
 @pytest.mark.parametrize("shape", data.SHAPES)

@@ -51,7 +51,11 @@ def k_center(x, covered, size):
 
 
 def neighbours(queries, x, k):
-    return np.argsort(squared(queries, x), kind="stable")[:, :k]
+    """Nearest first. Of equal ones, the earliest."""
+    distances = squared(queries, x)
+    if k < len(x):  # sorting is far quicker once all beyond the k-th are equal
+        distances[distances > np.partition(distances, k - 1)[:, [k - 1]]] = np.inf
+    return np.argsort(distances, kind="stable")[:, :k]
 
 
 def cal(x, p, labeled, k=10):

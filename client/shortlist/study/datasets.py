@@ -24,6 +24,6 @@ def read_dataset(path: Path, embedding: str, label: str) -> tuple[Labeled, Label
             return required_column(file, renamed or name, flag, path)
 
         samples = column(embedding, "x", "--embedding-column"), column(label, "y", "--label-column")
-        if not is_npz or "x_test" not in file:
+        if not (is_npz and (test := find_column(file, "x_test"))):
             return samples, None
-        return samples, (file["x_test"], required_column(file, "y_test", "that name", path))
+        return samples, (file[test], required_column(file, "y_test", "that name", path))

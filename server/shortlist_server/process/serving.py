@@ -63,6 +63,7 @@ def serve(settings: Settings) -> None:
                 raise
             _log.exception("shortlist.open will not find this server")
         gc.freeze()  # later collections skip the objects of torch's import
+        gc.enable()
         if not settings.embedded:
             print(f"shortlist is serving {settings.data} {where}", flush=True)
 

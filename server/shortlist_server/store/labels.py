@@ -12,6 +12,7 @@ class FrozenLabels:
     """Reading them all at the start would slow every job, and most need none.
 
     So they are read on demand, and a write that changes one first hands over the old value.
+    The other methods only check a model against the labels, and use the latest.
     """
 
     def __init__(self, ledger: Ledger, pool: int) -> None:
