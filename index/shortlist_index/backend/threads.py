@@ -53,7 +53,7 @@ def _workers() -> ThreadPoolExecutor:
     ready = threading.Barrier(count)
 
     def prepare() -> None:
-        torch.get_num_threads()  # a thread takes the process's setting when it first asks
+        torch.get_num_threads()  # this first call fixes the thread's setting
         torch.set_num_threads(each)
         _thread.is_worker = True
         ready.wait()

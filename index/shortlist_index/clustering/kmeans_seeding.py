@@ -108,7 +108,7 @@ def _propose(job: ShardedJob[AnySpace], totals: list[float], draws: Floats) -> R
 
 
 def _accept(points: Points, distances: Floats, bars: Floats) -> Ranked:
-    """Accepts proposals in turn. One must be farther than its bar from those accepted before it."""
+    """Accepts, in turn, each proposal whose distance to all centres so far exceeds its bar."""
     accepted = []
     if len(points):
         limits = torch.from_numpy(distances).to(points.device)

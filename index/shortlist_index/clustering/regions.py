@@ -26,7 +26,7 @@ class Region:
     """The positions of its rows among all."""
     rows: Ints
     share: int
-    """How many of the picks or clusters are its to find."""
+    """How many picks or clusters it must provide."""
     fixed: Points
     """The centres, given beforehand, that lie in it."""
     compute: Compute

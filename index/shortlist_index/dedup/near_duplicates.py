@@ -157,7 +157,7 @@ def _edges(
     points, going = queries.points(askers), np.arange(len(askers))
     start, rows, origin = 0, None, points.vectors[0]
     while start < len(members):
-        # A mass of equal rows is done with after a small first block.
+        # The first block is small, since many equal rows all find their twins in it.
         block = members[start : start + (_BLOCK if start or len(members) <= _BLOCK else 64)]
         going = going[(seen[going] <= most) & ((askers[going] > block[0]) | (not within))]
         queries.compute.check()

@@ -154,7 +154,7 @@ class ProductEstimator(DistanceEstimator):
         table = table.view(len(rows), fold, groups)
         lows = quick_min(table, 1)
 
-        # The k-th least among any k or more disjoint groups is at least the k-th least of all.
+        # The k-th smallest of the groups' minima is an upper bound on the k-th smallest distance.
         stride = max(1, groups // (8 * k))
         coarse = quick_min(lows[:, : groups - groups % stride].view(len(rows), stride, -1), 1)
         kth = coarse.to(self._sums).kthvalue(k, 1).values.double().clamp_(min=0)

@@ -21,6 +21,12 @@ _ITERATIONS = 100
 _LOGITS_AT_ONCE = 1 << 22
 
 
+class _Lbfgs(torch.optim.LBFGS):
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """torch's version imports its compiler, which takes a second and 100 MB."""
+        self.param_groups.append(self.defaults | param_group)
+
+
 def as_features(offsets: Tensor, scale: float) -> Tensor:
     """In place. An outlier keeps only its direction, or it would swamp the fit."""
     lengths = torch.linalg.vector_norm(offsets, dim=1, keepdim=True)
@@ -44,7 +50,7 @@ def fit_logistic(
         pairs = targets[slice(*np.searchsorted(targets[:, 0], [tile.start, tile.stop]))]
         places = torch.from_numpy((pairs[:, 0] - tile.start) * len(weights) + pairs[:, 1])
         blocks.append((features[tile], features[tile].T.contiguous(), places.to(features.device)))
-    optimiser = torch.optim.LBFGS(
+    optimiser = _Lbfgs(
         [weights],
         max_iter=_ITERATIONS,
         history_size=10,

@@ -104,7 +104,7 @@ class Shard(Protocol):
     ) -> None: ...
 
     def start(self, job: int, function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
-        """Begins `function(part, *args)`. Calling what it returns waits for the result."""
+        """Begins `function(task, *args)`. Calling what it returns waits for the result."""
 
     def close(self, job: int) -> None: ...
 

@@ -28,7 +28,7 @@ def cover_rows(
     """Picks `size` candidates by greedy facility location, and returns them with their gains.
 
     Args:
-        job: The job.
+        job: Runs the arithmetic, and takes notes of any approximation.
         space: Where the points of rows come from.
         candidates: Ascending rows, and the scores by which they fill the batch if all is covered.
         population: The ascending rows to cover, and their weights.

@@ -16,7 +16,10 @@ from shortlist_server.acquisition.view import PoolView
 
 
 def as_problems(p: Tensor, multilabel: bool) -> Tensor:
-    """(..., classes) as (..., problems, outcomes): one problem, or one of two outcomes a label."""
+    """(..., classes) as (..., problems, outcomes).
+
+    A multiclass pool has one problem. In a multilabel pool each class is a problem, yes or no.
+    """
     return torch.stack([1 - p, p], -1) if multilabel else p.unsqueeze(-2)
 
 

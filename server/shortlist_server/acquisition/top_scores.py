@@ -17,7 +17,7 @@ from shortlist_server.acquisition.view import PoolView
 @dataclass(frozen=True)
 class RankOptions:
     temperature: float = bounded(0.0, 0, 1e6)
-    """0 takes the top."""
+    """0 takes the highest scores. Above that, picks are drawn, and more evenly as it rises."""
 
 
 def rank(

@@ -50,7 +50,7 @@ class Sources:
 
 @dataclass(frozen=True)
 class PoolView:
-    """Rows are ascending ordinals. Narrowing a view returns a new one."""
+    """A pool at one moment. Sets of rows are ascending ordinals. Narrowing returns a new view."""
 
     name: str
     samples: Samples
@@ -66,9 +66,9 @@ class PoolView:
     """Those asked for, or else the newest. Each array comes from the ones that have it."""
     models_were_named: bool
     last_proxy: ProxyWeights | None
-    """Those behind the last batch that had a proxy. The next fit starts from them."""
+    """The proxy's weights at the last batch that used one. The next fit starts from them."""
     sources: Sources = field(default_factory=Sources)
-    """Of the arrays that it has been narrowed to."""
+    """Where the arrays came from that `requiring` has asked for so far."""
     unscored: int = 0
     """How many candidates were dropped for lack of one of those arrays."""
 

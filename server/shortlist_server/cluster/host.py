@@ -33,7 +33,7 @@ class Host:
         return [piece for piece in pieces if piece not in self._held]
 
     def retain(self, pieces: set[SegmentSlice]) -> None:
-        """A job that is running keeps its own hold on the others."""
+        """Drops every other slice. A running job keeps those that it uses until it ends."""
         for piece in self._held.copy().keys() - pieces:
             self._held.pop(piece, None)
 

@@ -19,7 +19,7 @@ class FileChunk:
     path: str
     data: bytes = b""
     damaged: bool = False
-    """Said after the file's last bytes."""
+    """Set on a file's last chunk if the file failed its checksum."""
 
 
 def backup_chunks(ledger: Ledger) -> Iterator[FileChunk]:

@@ -55,7 +55,7 @@ class Marks:
         return states
 
     def purge(self, rows: Ints) -> None:
-        """Forgets those that are deleted, of rows that no segment of the samples holds any more."""
+        """Removes the marks of deleted samples among `rows`, which no segment holds any more."""
         sql = f"DELETE FROM marks WHERE {_THESE} AND state = {State.DELETED}"
         self._ledger.run(sql, self._pool, _listed(rows))
         self._ledger.run("UPDATE pools SET purged = purged + changes() WHERE id = ?", self._pool)

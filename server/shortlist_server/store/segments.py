@@ -51,7 +51,7 @@ class Segment:
         self._map: pa.Buffer | None = None
 
     def retire(self, is_ours: Callable[[], bool] = lambda: True) -> None:
-        """Deletes the file once no running call uses it, unless it is no longer ours by then."""
+        """Deletes the file once no running call uses it, unless the folder has been replaced."""
         self.keep()
         self._removal = weakref.finalize(self, _remove, self.path, is_ours)
 

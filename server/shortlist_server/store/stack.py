@@ -151,7 +151,7 @@ class Column:
 
     @cached_property
     def _stretches(self) -> tuple[Ints, NDArray[Any], Ints]:
-        """Where each stretch of ordinals starts, which segment holds it, and how far along."""
+        """For each run of ordinals: its first ordinal, its segment, and its offset in that."""
         ends = [[s.runs.starts, s.runs.starts + s.runs.lengths] for s in self.segments]
         cuts = np.unique(np.concatenate([[-1], *itertools.chain(*ends)]))
         owners = np.full(len(cuts), -1, np.min_scalar_type(-len(self.segments)))

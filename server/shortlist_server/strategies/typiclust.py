@@ -51,7 +51,7 @@ def typiclust(job: JobContext, view: PoolView, size: int, options: Options) -> R
     groups, is_free = clusters_of(job, view, rows, count), np.isin(rows, free)
     sizes, taken = np.bincount(groups), np.bincount(groups, ~is_free)
 
-    # A cluster's n-th pick comes when it has as few labels, with its picks, as any other.
+    # The cluster with the fewest labels and picks so far gives the next pick.
     slots = groups[is_free]
     visits = slots[np.lexsort((slots, -sizes[slots], taken[slots] + places_within(slots)))[:size]]
     by_group, starts = np.argsort(groups, kind="stable"), np.cumsum(sizes) - sizes

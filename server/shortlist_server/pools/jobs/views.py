@@ -34,7 +34,7 @@ class ViewRequest:
     models: Sequence[str]
     """With none, the view has the newest, unless the pool's own embeddings come first."""
     embeddings: Preference = "model"
-    """Whose the view has.
+    """Which embeddings the view has.
 
     "model": those of the models, where they have any. "pool": only the pool's own. "pool first": a
     named model's, or else the pool's own, or else the newest that there are.

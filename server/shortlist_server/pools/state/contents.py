@@ -52,7 +52,7 @@ class Contents:
         return self.models[name]
 
     def stacks(self) -> dict[str | None, Stack]:
-        """The samples', under None, and each model's."""
+        """Each model's stack by its name, and the samples' stack under None."""
         return {None: self.samples} | {name: model.stack for name, model in self.models.items()}
 
     def ids(self, rows: Ints) -> pa.Array:

@@ -12,7 +12,7 @@ def scalar_array(values: list[Any]) -> pa.Array:
 
 
 def label_array(values: list[Any], example: Any, multilabel: bool) -> pa.Array:
-    """Of the type of `example`, a label of the same kind, where `values` do not show one."""
+    """If `values` is empty or all None, the type is taken from the label `example`."""
     example = next((value for value in values if value), example)
     if multilabel:
         return pa.array(values, pa.large_list(scalar_array(example or [0]).type))

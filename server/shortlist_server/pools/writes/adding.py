@@ -33,7 +33,7 @@ from shortlist_server.store import (
 )
 
 _KEPT = "kept."
-"""Before a field's column, in a prepared chunk: which rows leave the stored value as it is."""
+"""The prefix of a column that marks the rows which leave a field's stored value as it is."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class RankPart:
     segment: Segment | None
     seen: float = field(default_factory=time.monotonic)
     confirmed: bool = False
-    """Whether its caller has asked since the last part arrived, and so was alive then."""
+    """Whether this rank has polled since the last part arrived, which shows it was alive."""
     publishing: bool = False
     failure: Exception | None = None
 
