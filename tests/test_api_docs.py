@@ -86,8 +86,11 @@ def test_the_reference_shows_every_method_and_explains_every_field(package):
         listed_bases = [base for base in cls.obj.__mro__[1:] if base.__name__ in package.__all__]
         expected = dict(members(cls.obj)).keys() - {n for b in listed_bases for n, _ in members(b)}
         assert expected <= shown.keys(), cls.name
+        # Fields are listed in the class's own text, which is all that `help` shows.
+        fields = [*getattr(cls.obj, "__dataclass_fields__", ())]
+        assert entries(inspect.cleandoc(cls.obj.__doc__), "Attributes") == fields
         for name, member in shown.items():
-            assert name.startswith("_") or member.docstring, f"{cls.name}.{name}"
+            assert name.startswith("_") or name in fields or member.docstring, f"{cls.name}.{name}"
 
 
 @pytest.fixture(scope="module")

@@ -242,7 +242,7 @@ class Analysis:
             min_similarity=as_number(min_similarity, "min_similarity"),
             against=as_optional_text(other, "against"),
         )
-        return self._curate("Duplicates", request, where, among, model, seed, timeout)
+        return self._curation_call("Duplicates", request, where, among, model, seed, timeout)
 
     @user_call
     def clusters(
@@ -285,7 +285,7 @@ class Analysis:
             True
         """
         request = pb.ClustersRequest(k=as_integer(k, "k"))
-        return self._curate("Clusters", request, where, among, model, seed, timeout)
+        return self._curation_call("Clusters", request, where, among, model, seed, timeout)
 
     @user_call
     def curate(
@@ -330,7 +330,7 @@ class Analysis:
             (4, 1)
         """
         request = pb.CurateRequest(size=as_integer(size, "size"), method=as_text(method, "method"))
-        return self._curate("Curate", request, where, among, model, seed, timeout)
+        return self._curation_call("Curate", request, where, among, model, seed, timeout)
 
     @user_call
     def map(
@@ -365,9 +365,9 @@ class Analysis:
             MissingInput: There are no embeddings.
             Timeout: `timeout` passed.
         """
-        return self._curate("Map", pb.MapRequest(), where, among, model, seed, timeout)
+        return self._curation_call("Map", pb.MapRequest(), where, among, model, seed, timeout)
 
-    def _curate(
+    def _curation_call(
         self, method: str, request: Any, where: Any, among: Any, model: Any, seed: Any, timeout: Any
     ) -> pa.Table:
         request.view.pool, request.view.model = self.name, as_optional_text(model, "model") or ""

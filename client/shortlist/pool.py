@@ -91,7 +91,6 @@ class Pool(Analysis):
         rows = sample_rows(ids, metadata, embeddings=embeddings)
         return write_all(self._connection, "Add", pb.AddRequest(pool=self.name), rows)
 
-    @user_call
     def add_batches(self, batches: Iterable[tuple[Any, Any, Any]]) -> int:
         """Adds more samples than fit in memory, as one write that is all or nothing.
 

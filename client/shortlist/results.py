@@ -15,32 +15,36 @@ from shortlist.wire.columns import read_table
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The result of one selection, from `Pool.select` or `Pool.batch`. `len(batch)` is its size."""
+    """The result of one selection, from `Pool.select` or `Pool.batch`. `len(batch)` is its size.
+
+    Attributes:
+        name: The batch's name, or None for a dry run. A dry run under a used name returns that
+            name's batch, as a real run would.
+        strategy: The strategy that was asked for. For "auto", `notes` says what it did.
+        model: The models that were named, or else those read. To repeat the selection under a new
+            name, pass this and `seed`.
+        embedding_source: The model whose embeddings were read. It is "" if they were the pool's own
+            or none were read, and None for a batch that an older server recorded.
+        seed: The seed that was given, or else the one that the server drew.
+        unscored: How many candidates were left out, since they lack an array that the strategy
+            reads.
+        shortfall: Why the batch is shorter than asked, or None if it is not.
+        budget_left: What was left just after the selection, or None if the pool had no limit.
+        notes: Remarks, such as what "auto" chose, a model older than the labels, or an
+            approximation.
+        table: The picks in order, with the columns `id`, `score` and each metadata field.
+    """
 
     name: str | None
-    """The batch's name, or None for a dry run."""
     strategy: str
-    """The strategy that was asked for. For "auto", `notes` says what it did."""
     model: str | list[str] | None
-    """The models that were named, or else those read. Pass it back to repeat the selection."""
     embedding_source: str | None
-    """The model whose embeddings were read.
-
-    It is "" if they were the pool's own or none were read, and None for a batch that an older
-    server recorded.
-    """
     seed: int
-    """The seed that was given, or else the one that the server drew."""
     unscored: int
-    """How many candidates were left out, since they lack an array that the strategy reads."""
     shortfall: str | None
-    """Why the batch is shorter than asked, or None if it is not."""
     budget_left: int | None
-    """What was left just after the selection, or None if the pool had no limit."""
     notes: list[str]
-    """Remarks, such as what "auto" chose, a model older than the labels, or an approximation."""
     table: pa.Table = field(repr=False)
-    """The picks in order, with the columns `id`, `score` and each metadata field."""
 
     @property
     def ids(self) -> NDArray[Any]:
@@ -58,43 +62,47 @@ class Batch:
 
 @dataclass(frozen=True)
 class Status:
-    """A pool's counts and budget, from `Pool.status`."""
+    """A pool's counts and budget, from `Pool.status`.
+
+    Attributes:
+        samples: How many samples the pool has, which is the sum of the next four.
+        available: How many can be selected.
+        pending: How many were handed out and await a label.
+        labeled: How many have a label, apart from excluded ones.
+        excluded: How many were set aside with `Pool.exclude`.
+        budget: The total number of labels allowed, or None for no limit.
+        budget_left: What is not yet spent, or None for no limit. It falls below 0 if the budget is
+            lowered, or if labels arrive for samples that were refunded.
+        bytes: The size of the pool's samples and models on disk.
+    """
 
     samples: int
-    """How many samples the pool has, which is the sum of the next four."""
     available: int
-    """How many can be selected."""
     pending: int
-    """How many were handed out and await a label."""
     labeled: int
-    """How many have a label, apart from excluded ones."""
     excluded: int
-    """How many were set aside with `Pool.exclude`."""
     budget: int | None
-    """The total number of labels allowed, or None for no limit."""
     budget_left: int | None
-    """What is not yet spent, or None for no limit.
-
-    It falls below 0 if the budget is lowered, or if labels arrive for samples that were refunded.
-    """
     bytes: int
-    """The size of the pool's samples and models on disk."""
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """A description of one selection strategy, from `Service.strategies`."""
+    """A description of one selection strategy, from `Service.strategies`.
+
+    Attributes:
+        name: What to pass as `strategy` to `Pool.select`.
+        summary: What it picks, in a sentence.
+        needs: What it reads, such as "embeddings" or "probabilities".
+        options: Its keyword arguments to `Pool.select`, each with its default.
+        multilabel: Whether it works in a multilabel pool.
+    """
 
     name: str
-    """What to pass as `strategy` to `Pool.select`."""
     summary: str
-    """What it picks, in a sentence."""
     needs: list[str]
-    """What it reads, such as "embeddings" or "probabilities"."""
     options: dict[str, Any]
-    """Its keyword arguments to `Pool.select`, each with its default."""
     multilabel: bool
-    """Whether it works in a multilabel pool."""
 
 
 def read_batch(pages: Sequence[pb.BatchPage]) -> Batch:

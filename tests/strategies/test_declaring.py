@@ -33,7 +33,7 @@ def test_a_number_needs_no_range():
 
 
 def test_a_sweep_passes_keywords_on():
-    with Compute([LocalShard(CPU)], CPU, 4).job(np.arange(4), None) as job:
+    with Compute([LocalShard(CPU)], CPU, 4).on_shards(np.arange(4), None) as job:
         assert job.sweep(lambda task, scale=1: task.rows.sum() * scale, scale=10) == [60]
 
 
@@ -51,3 +51,16 @@ def test_the_strategy_in_the_architecture_page_works(local_pool, monkeypatch):
     x = data.vectors("normal", 99, 4)
     batch = data.fill(local_pool, x).select(5, "longest")
     assert batch.ids.tolist() == np.argsort(-np.linalg.norm(x, axis=1))[:5].tolist()
+
+
+@pytest.mark.parametrize("scores", [[1.0], [1.0, np.nan]])
+def test_a_faulty_strategy_charges_nothing(local_pool, monkeypatch, scores):
+    @strategy("faulty")
+    def faulty(job, view, size, options: Options):
+        return view.candidates[: len(scores)], np.array(scores)
+
+    monkeypatch.setitem(STRATEGIES, "faulty", faulty)
+    local_pool.add(range(9))
+    with pytest.raises(shortlist.ServerError, match="did not score 2 picks"):
+        local_pool.select(2, "faulty")
+    assert local_pool.status().pending == 0

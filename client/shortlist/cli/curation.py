@@ -26,10 +26,11 @@ _CURATION = (_MODEL, _SEED, *SCOPE, OUT)
 def duplicates(context: Context) -> None:
     """list the samples to drop, each with a twin that is kept
 
-    Two samples are twins if their embeddings' cosine reaches --min-similarity.
+    Two samples are twins if their embeddings' cosine reaches --min-similarity. The right
+    value depends on the encoder, so look at the list before you pass --exclude.
 
     Example:
-      shortlist duplicates tickets --exclude --out duplicates.csv
+      shortlist duplicates tickets --min-similarity 0.98 --out twins.csv
     """
     pool, args = context.pool, context.args
     table = pool.duplicates(args.min_similarity, args.against, **_curation_arguments(context))

@@ -43,7 +43,9 @@ FILES = flag("files", nargs="+", metavar="FILE", help=_KINDS)
 OUT = flag("--out", type=Path, metavar="FILE", help="write .csv, .xlsx, .parquet or .jsonl")
 ID_COLUMN = flag("--id-column", default="id", metavar="NAME", help="the file's ids (default: id)")
 LABEL_COLUMN = flag("--label-column", metavar="NAME", help="the file's labels (default: label)")
-MODELS = repeated("--model", "NAME", "the model to read (default: the newest)")
+MODELS = repeated(
+    "--model", "NAME", "the model to read, or proxy to fit one on the labels (default: the newest)"
+)
 WHERE = repeated("--where", "CONDITION", 'a filter such as "year >= 2020" or "lang in en,de"')
 SCOPE = (WHERE, flag("--among", metavar="FILE", help="only the ids in this file"), ID_COLUMN)
 JSON = switch("--json", "print JSON, for scripts")

@@ -15,11 +15,17 @@ from shortlist.files import find_column, required_column, vectors_of
 from shortlist.inputs import parse_value
 from shortlist.progress import progress
 
-_EMBEDDING_COLUMN = flag("--embedding-column", metavar="NAME", help="default: embedding, if any")
+_EMBEDDING_COLUMN = flag(
+    "--embedding-column",
+    metavar="NAME",
+    help="a column with a list of numbers in each row (default: embedding, if there is one)",
+)
 _SETTINGS = (
     flag("--budget", type=int, metavar="N", help="of a new pool, in labels (default: no limit)"),
     flag("--metric", choices=["euclidean", "cosine"], help="of a new pool (default: euclidean)"),
-    flag("--task", choices=["multiclass", "multilabel"], help="likewise (default: multiclass)"),
+    flag(
+        "--task", choices=["multiclass", "multilabel"], help="of a new pool (default: multiclass)"
+    ),
 )
 
 

@@ -17,21 +17,22 @@ _BAGGED_MEMBERS = 5
 
 @dataclass(frozen=True)
 class Split:
-    """One division of a dataset into a pool to label and a test set, from `splits`."""
+    """One division of a dataset into a pool to label and a test set, from `splits`.
+
+    Attributes:
+        repeat: The repetition's number, from 0.
+        fold: The fold's number within that repetition, from 0.
+        pool: The positions of the rows that may be labeled. They are shuffled, since some
+            strategies give a tie to the sample that was added first.
+        test: The positions of the rows on which accuracy is measured.
+        seed: The seed of the classifier, and the source of each round's seed.
+    """
 
     repeat: int
-    """The repetition's number, from 0."""
     fold: int
-    """The fold's number within that repetition, from 0."""
     pool: Array
-    """The positions of the rows that may be labeled.
-
-    They are shuffled, since some strategies give a tie to the sample that was added first.
-    """
     test: Array
-    """The positions of the rows on which accuracy is measured."""
     seed: int
-    """The seed of the classifier, and the source of each round's seed."""
 
 
 @dataclass(frozen=True)
@@ -50,20 +51,22 @@ class Round:
 
         run_study(x, y, "study", strategies={"mine": least_confident})
         ```
+
+    Attributes:
+        x: (n, dimensions): every sample of this run's pool, labeled or not.
+        labeled: The positions in `x` of the samples labeled so far. It is empty in the first round.
+        labels: The class of each of those, numbered from 0 in the sorted order of the labels.
+        probabilities: (n, classes), from the classifier as fitted on those labels.
+        size: How many samples to pick.
+        seed: A seed for this round's random choices.
     """
 
     x: Array
-    """(n, dimensions): every sample of this run's pool, labeled or not."""
     labeled: Array
-    """The positions in `x` of the samples labeled so far. It is empty in the first round."""
     labels: Array
-    """The class of each of those, numbered from 0 in the sorted order of the labels."""
     probabilities: Array
-    """(n, classes), from the classifier as fitted on those labels."""
     size: int
-    """How many samples to pick."""
     seed: int
-    """A seed for this round's random choices."""
 
 
 Selector = Callable[[Round], Any]

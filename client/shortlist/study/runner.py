@@ -32,29 +32,25 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 @dataclass(frozen=True)
 class Study:
-    """The outcome of `run_study`. Printing it gives the summary as a Markdown table."""
+    """The outcome of `run_study`. Printing it gives the summary as a Markdown table.
+
+    Attributes:
+        results: A row for each round of each run. - `classifier`, `strategy`, `repeat`, `fold`:
+            which run it is - `labels`: how many samples are labeled after the round - `accuracy`:
+            on the test rows, from 0 to 1
+        summary: A row for each classifier and strategy, with each classifier's best strategy first.
+            - `classifier`, `strategy` - `runs`: how many runs it had - `area`: the mean accuracy
+            over all rounds and runs - `difference`: that area less random selection's on the same
+            splits - `low`, `high`: a 95% interval for the difference, or NaN with only one run -
+            `labels_saved`: the share of the labels that is still unspent when the mean accuracy
+            first reaches random selection's final one, or NaN if it never does - `worst_round`: the
+            lowest difference from random selection in any round, in standard errors
+        plots: A PNG file of learning curves for each classifier.
+    """
 
     results: pa.Table
-    """A row for each round of each run.
-
-    - `classifier`, `strategy`, `repeat`, `fold`: which run it is
-    - `labels`: how many samples are labeled after the round
-    - `accuracy`: on the test rows, from 0 to 1
-    """
     summary: pa.Table
-    """A row for each classifier and strategy, with each classifier's best strategy first.
-
-    - `classifier`, `strategy`
-    - `runs`: how many runs it had
-    - `area`: the mean accuracy over all rounds and runs
-    - `difference`: that area less random selection's on the same splits
-    - `low`, `high`: a 95% interval for the difference, or NaN with only one run
-    - `labels_saved`: the share of the labels that is still unspent when the mean accuracy first
-      reaches random selection's final one, or NaN if it never does
-    - `worst_round`: the lowest difference from random selection in any round, in standard errors
-    """
     plots: list[Path]
-    """A PNG file of learning curves for each classifier."""
 
     def __str__(self) -> str:
         return as_markdown(self.summary)

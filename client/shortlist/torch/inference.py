@@ -32,17 +32,17 @@ class Step:
     """One minibatch of `push_outputs`, just after the module has run on it.
 
     Your `scores` and `gradient_embeddings` functions are called with this.
+
+    Attributes:
+        inputs: What the module was called with, on its device.
+        logits: (rows, classes), or (rows, members, classes) for a committee. With `logits=False` it
+            is the module's output as it came.
+        embeddings: (rows, width) in float32, or None with `embeddings=False`.
     """
 
     inputs: Any
-    """What the module was called with, on its device."""
     logits: Tensor
-    """(rows, classes), or (rows, members, classes) for a committee.
-
-    With `logits=False` it is the module's output as it came.
-    """
     embeddings: Tensor | None
-    """(rows, width) in float32, or None with `embeddings=False`."""
 
 
 class WithIds(Dataset[Any]):

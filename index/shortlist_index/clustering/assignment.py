@@ -72,7 +72,7 @@ def assign(
 ) -> NDArray[np.int32]:
     """(rows, count): the numbers of the centroids nearest to each of ascending `rows`."""
     out = np.empty((len(rows), count), np.int32)
-    with compute.job(rows, space) as job:
+    with compute.on_shards(rows, space) as job:
         for step in tiles(len(rows), 1, _STEP_ROWS):  # in steps, to report progress
             compute.progress(step.start / len(rows))
             first, last = rows[step.start], rows[step.stop - 1]

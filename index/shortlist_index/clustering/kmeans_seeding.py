@@ -56,7 +56,7 @@ def kmeans_plus_plus(
     picked: list[int] = []
     scores: list[float] = []
     known, added, accepted = ExactKnn(centres), centres, rows[:0]
-    with compute.job(rows, space) as job:
+    with compute.on_shards(rows, space) as job:
         longest = merge_ranked(job.sweep(_begin, None if weights is None else (rows, weights)), 1)
         if not len(centres):
             chances = weights / weights.sum() if weights is not None and weights.any() else None

@@ -27,7 +27,7 @@ def first_copies(compute: Compute, space: Space, rows: Ints, among: Ints) -> Int
     rng = np.random.default_rng(0)
     axes = torch.from_numpy(rng.standard_normal((space.width, _AXES)) / (_CELL * (radius or 1)))
     order, cells = np.argsort(rows), np.empty(len(rows), np.int64)
-    with compute.job(rows[order], space) as job:
+    with compute.on_shards(rows[order], space) as job:
         cells[order] = np.concatenate(
             job.sweep(_cells, origin, axes, rng.integers(1 << 62, size=_AXES))
         )

@@ -95,7 +95,7 @@ def top_by_neighbours(
     if len(kept := without_surplus_copies(points, k)) < len(centres):
         points, centres = points[kept], centres[kept]
     score = score_against(centres)
-    with compute.job(rows, space) as job:
+    with compute.on_shards(rows, space) as job:
         shared = centres, points, score, k, size, method
         parts = job.sweep_each(_top, [(*shared, order) for order in ties.by_shard(job)])
     return ties.merge(parts, rows, size)

@@ -26,7 +26,7 @@ def knn_search(
     """The k nearest of `rows` to each query, and the least exact kind of index that was used."""
     if not len(queries) or not len(rows):
         return Neighbours.nothing(len(queries)), "flat"
-    with compute.job(rows, space) as job:
+    with compute.on_shards(rows, space) as job:
         found, kinds = zip(*job.sweep(_search, queries, k, exact), strict=True)
     return Neighbours.merge(found, k), "ivf" if "ivf" in kinds else kinds[0]
 

@@ -11,13 +11,13 @@ from shortlist_index.vectors import Points, Space
 
 
 def farthest_from_mean(compute: Compute, space: Space, rows: Ints, count: int) -> Ints:
-    with compute.job(rows, space) as job:
+    with compute.on_shards(rows, space) as job:
         mean = sum(total.cpu() for total in job.sweep(_total)) / len(rows)
         return merge_ranked(job.sweep(_farthest, torch.as_tensor(mean), count), count)[0]
 
 
 def total_variance(points: Points) -> float:
-    """The mean distance from the mean."""
+    """The mean squared distance from the mean."""
     return float(points.vectors.double().var(0, correction=0).sum())
 
 

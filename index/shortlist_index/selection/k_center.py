@@ -58,7 +58,7 @@ def greedy_k_center(
     picks: list[Ranked] = [(rows[:0], np.zeros(0))]
     added, left = _shuffled(centres), size
     pivots = _pivots(compute, space, rows, len(centres) + size)
-    with compute.job(rows, space) as job:
+    with compute.on_shards(rows, space) as job:
         job.sweep(_begin, backend, pivots)
         while left:
             wanted = min(max(SURVIVORS, 2 * left), max(64, _SURVIVOR_NUMBERS // space.width))
@@ -76,7 +76,7 @@ def farthest_from_centres(
     compute: Compute, space: AnySpace, rows: Ints, centres: Points, count: int, backend: Backend
 ) -> Ints:
     """The `count` rows that are farthest from `centres`."""
-    with compute.job(rows, space) as job:
+    with compute.on_shards(rows, space) as job:
         job.sweep(_begin, backend, _pivots(compute, space, rows, len(centres)))
         added, wanted = _shuffled(centres), max(SURVIVORS, 2 * count)
         while len((found := _survivors(job, added, rows[:0], wanted))[0]) < count:

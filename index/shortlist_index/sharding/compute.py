@@ -47,7 +47,7 @@ class Compute:
         return Compute([LocalShard(self.device)], self.device, check=self.check)
 
     @contextmanager
-    def job(self, rows: Ints, source: Source) -> Iterator["ShardedJob[Source]"]:
+    def on_shards(self, rows: Ints, source: Source) -> Iterator["ShardedJob[Source]"]:
         """Opens a job on ascending `rows` of `source`, which the shards divide among them."""
         number, starts = next(_job_numbers), []
         with ExitStack() as opened:
@@ -64,7 +64,7 @@ class Compute:
         """Gathers a few rows, in the order given."""
         self.check(_COPIES_OF_TAKEN * 4 * len(rows) * space.width)
         distinct, places = np.unique(rows, return_inverse=True)
-        with self.job(distinct, space) as job:
+        with self.on_shards(distinct, space) as job:
             points = Points.join([part.to(self.device) for part in job.sweep(_points)])
         return points if np.array_equal(distinct, rows) else points[places]
 
@@ -73,7 +73,7 @@ class Compute:
     ) -> Tensor:
         """`function` of a few ascending rows, such as their probabilities."""
         self.check(_COPIES_OF_TAKEN * 4 * len(rows) * getattr(source, "width", 1))
-        with self.job(rows, source) as job:
+        with self.on_shards(rows, source) as job:
             return torch.cat([part.to(self.device) for part in job.sweep(_apply, function)])
 
 

@@ -89,14 +89,14 @@ def negated_score(matrix: Matrix, rows: Ints, device: torch.device) -> Tensor:
 
 def top_k(compute: Compute, scorer: Scorer, rows: Ints, count: int, ties: Ties) -> Ranked:
     """The `count` highest, in descending order."""
-    with compute.job(rows, scorer) as job:
+    with compute.on_shards(rows, scorer) as job:
         parts = job.sweep_each(_top, [(count, order) for order in ties.by_shard(job)])
     return ties.merge(parts, rows, count)
 
 
 def scores_below(compute: Compute, scorer: Scorer, rows: Ints, limit: float) -> Ranked:
     """The rows that score under `limit`, ascending."""
-    with compute.job(rows, scorer) as job:
+    with compute.on_shards(rows, scorer) as job:
         found, scores = zip(*job.sweep(_below, limit), strict=True)
     return np.concatenate(found), np.concatenate(scores)
 
@@ -110,7 +110,7 @@ def power_sample(
     rng: np.random.Generator,
 ) -> Ranked:
     """Draws without replacement, in proportion to score ** (1 / temperature)."""
-    with compute.job(rows, scorer) as job:
+    with compute.on_shards(rows, scorer) as job:
         draws = Ties.of(rng).by_shard(job)
         parts = job.sweep_each(_drawn, [(count, temperature, order) for order in draws])
     drawn, scores, keys = (np.concatenate(side) for side in zip(*parts, strict=True))

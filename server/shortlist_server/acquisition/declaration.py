@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from shortlist.errors import InvalidInput
+from shortlist.errors import InvalidInput, ServerError
 from shortlist_index.backend import Floats, Ints
 from shortlist_index.sharding import Ranked
 from shortlist_server.acquisition.context import JobContext
@@ -49,7 +49,7 @@ class Strategy(Generic[Options]):
     One that hands over to other strategies, as `auto` does, returns their `Picks`.
     """
     options: type[Options]
-    """A dataclass. If it has a method `needs`, that may change them."""
+    """A dataclass. If it has a method `needs(declared)`, what that returns is required instead."""
     needs: tuple[Need, ...]
     multilabel: bool
 
@@ -70,21 +70,26 @@ class Strategy(Generic[Options]):
 
     def select(self, job: JobContext, view: PoolView, size: int, options: Options) -> Picks:
         """Up to `size` picks, among the candidates that have every array the strategy reads."""
-        if view.multilabel and not self.multilabel:
+        if size and view.multilabel and not self.multilabel:
             raise InvalidInput(f"{self.name} has no meaning in a multilabel pool. Pick another.")
         resolve = getattr(options, "needs", lambda needs: needs)
-        if len(view.candidates):
+        if size and len(view.candidates):
             view = view.requiring(self.name, *resolve(self.needs))
         if not (size := min(size, len(view.candidates))):
             return Picks(view.candidates[:0], np.zeros(0), view)
         picked = self.function(job, view, size, options)
-        return picked if isinstance(picked, Picks) else Picks(*picked, view)
+        if isinstance(picked, Picks):
+            return picked
+        rows, scores = picked
+        if len(rows) != size or np.isnan(scores).any():
+            raise ServerError(f"{self.name} did not score {size:,} picks, so nothing was charged.")
+        return Picks(rows, scores, view)
 
 
 def strategy(
     name: str, *needs: Need, multilabel: bool = True
 ) -> Callable[[Function[Options]], Strategy[Options]]:
-    """Declares a strategy. Its options are the type of the function's last parameter."""
+    """Declares a strategy. Its options are the type of the function's parameter `options`."""
 
     def declare(function: Function[Options]) -> Strategy[Options]:
         return Strategy(

@@ -124,7 +124,8 @@ class PoolView:
 
     @cached_property
     def embeddings(self) -> Space:
-        vectors = [self.pool_embeddings, *(m.embeddings for m in self.having("embeddings"))][-1]
+        by_source = {"": self.pool_embeddings} | {m.name: m.embeddings for m in self.models}
+        vectors = by_source[self.embedding_source]
         if vectors is None:
             raise MissingInput(
                 "embeddings, and the pool has none. Pass them to add(ids, embeddings), or to push."
@@ -183,6 +184,7 @@ class PoolView:
         return f"model {model.name!r} has none" if self.models else "the pool has no model"
 
     def _to_blame(self) -> list[ModelView]:
+        """Where no model has an array, the one that the error should name."""
         return [self.models[-1] if self.models else ModelView("")]
 
     def _aligned(

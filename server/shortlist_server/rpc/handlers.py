@@ -216,20 +216,20 @@ class Handlers:
             raise InvalidInput("against is the pool itself. Leave it out.")
         other = [pb.View(pool=request.against, model=request.view.model)] if request.against else []
         function = partial(find_duplicates, min_similarity=request.min_similarity)
-        return self._curate(call, function, request.view, *other)
+        return self._curation_job(call, function, request.view, *other)
 
     @_computes
     def Clusters(self, request: pb.ClustersRequest, call: Call) -> Tables:
-        return self._curate(call, partial(find_clusters, k=request.k), request.view)
+        return self._curation_job(call, partial(find_clusters, k=request.k), request.view)
 
     @_computes
     def Curate(self, request: pb.CurateRequest, call: Call) -> Tables:
         function = partial(curate, size=request.size, method=request.method or "balanced")
-        return self._curate(call, function, request.view)
+        return self._curation_job(call, function, request.view)
 
     @_computes
     def Map(self, request: pb.MapRequest, call: Call) -> Tables:
-        return self._curate(call, project, request.view)
+        return self._curation_job(call, project, request.view)
 
     @_writes
     def OpenStream(self, request: pb.OpenStreamRequest) -> pb.Written:
@@ -266,7 +266,9 @@ class Handlers:
     def _view_in(self, state: State, request: Any) -> ViewRequest:
         return ViewRequest(self._pool(request), [state], decode.scope(request), request.models)
 
-    def _curate(self, call: Call, function: Callable[..., TableResult], *views: pb.View) -> Tables:
+    def _curation_job(
+        self, call: Call, function: Callable[..., TableResult], *views: pb.View
+    ) -> Tables:
         seed = decode.optional(views[0], "seed")
         return encode.job(run_job(call, function, *map(self._view, views), seed=seed))
 

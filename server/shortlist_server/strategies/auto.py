@@ -31,7 +31,7 @@ def auto(job: JobContext, view: PoolView, size: int, options: NoOptions) -> Pick
         chosen = margin if view.has_probabilities else random
         job.note(f"auto chose {chosen.name}, since there are no embeddings")
     else:
-        view = _with_fit_model(job, view, size)
+        view = _with_usable_model(job, view, size)
         if view.has_probabilities:  # they are read here, even if they turn out to be of no use
             view = replace(view, sources=PROBABILITIES.sources(view))
         if view.has_probabilities and varies(job, view):
@@ -47,9 +47,9 @@ def auto(job: JobContext, view: PoolView, size: int, options: NoOptions) -> Pick
     return picks
 
 
-def _with_fit_model(job: JobContext, view: PoolView, size: int) -> PoolView:
+def _with_usable_model(job: JobContext, view: PoolView, size: int) -> PoolView:
     """The view with a proxy in place of a model that is missing, partial or out of date."""
-    view, reason = _without_unfit_model(job, view, size)
+    view, reason = _without_unusable_model(job, view, size)
     has_proxy = any(model.name == PROXY for model in view.models)
     if view.has_probabilities or has_proxy or not view.embeddings.has(view.labeled).any():
         return view
@@ -61,7 +61,7 @@ def _with_fit_model(job: JobContext, view: PoolView, size: int) -> PoolView:
     return view
 
 
-def _without_unfit_model(job: JobContext, view: PoolView, size: int) -> tuple[PoolView, str]:
+def _without_unusable_model(job: JobContext, view: PoolView, size: int) -> tuple[PoolView, str]:
     """Drops what `auto` would not use of the model, and says why.
 
     A model that the user named is trusted, unless it is named beside the proxy: that is how a
@@ -74,19 +74,21 @@ def _without_unfit_model(job: JobContext, view: PoolView, size: int) -> tuple[Po
     model, of_pool = pushed[0], view.pool_embeddings
     embedded = view.embeddings.has(view.candidates)
     known = embedded & model.probabilities.has(view.candidates) if model.probabilities else embedded
+    # How many candidates could be picked: without the model, with it, and at best.
     in_pool = int(of_pool.matrix.has(view.candidates).sum()) if of_pool else 0
     count, reachable = int(known.sum()), max(in_pool, int(embedded.sum()))
     learnable = view.embeddings.has(view.labeled).any()
 
+    # `drop_whole` drops its embeddings too, and not only its probabilities.
     if 2 * count < reachable or count < min(size, reachable):
         reason = f"model {model.name!r} has only {count:,} of the {reachable:,} candidates"
-        whole = in_pool > count and 2 * in_pool >= reachable
+        drop_whole = in_pool > count and 2 * in_pool >= reachable
     elif reason := _why_outdated(view, model):
         # A proxy needs labels to learn from, and a trainer may push only the unlabeled samples.
-        whole = not learnable and bool(of_pool and of_pool.matrix.has(view.labeled).any())
+        drop_whole = not learnable and bool(of_pool and of_pool.matrix.has(view.labeled).any())
     else:
         return view, ""
-    if whole and not view.models_were_named:
+    if drop_whole and not view.models_were_named:
         job.note(f"auto set the model aside, since {reason}")
         return replace(view, models=[]), reason
     if not (proxy or learnable or count < reachable):

@@ -27,7 +27,7 @@ def repeated(pool: Pool, asked: Selection) -> Batch | None:
     for argument, value in asked.arguments.items():
         earlier = batch.arguments.get(argument)
         # Data format 2 recorded lists in the order in which they came.
-        if earlier != value and earlier != asked.as_written(list)[argument]:
+        if earlier != value and earlier != asked.arguments_by(list)[argument]:
             detail = "" if argument in ("where", "among") else f" ({earlier!r}, not {value!r})"
             raise Conflict(
                 f"the batch {asked.name!r} was selected with another {argument}{detail}. Repeat "

@@ -31,7 +31,6 @@ class Selection:
         checks.check_name(self.name, "the batch's name")
         if self.embeddings:
             checks.check_choice(self.embeddings, "embeddings", ["pool"])
-        checks.check_seed(self.seed)
         if self.expires_in is not None and not 0 < self.expires_in < _LONGEST_EXPIRY:
             raise InvalidInput(
                 f"expires_in is {self.expires_in}; expected seconds, above 0 and below 1e10."
@@ -40,9 +39,9 @@ class Selection:
     @cached_property
     def arguments(self) -> dict[str, Any]:
         """What a batch records. Lists are sorted, since a set's order differs between processes."""
-        return self.as_written(partial(sorted, key=repr))
+        return self.arguments_by(partial(sorted, key=repr))
 
-    def as_written(self, order: Callable[[list[Any]], list[Any]]) -> dict[str, Any]:
+    def arguments_by(self, order: Callable[[list[Any]], list[Any]]) -> dict[str, Any]:
         """What a repeat of the name must match, with each list of values in that order."""
         where = [
             [(c.field, c.operator, order(c.value.to_pylist())) for c in clause]

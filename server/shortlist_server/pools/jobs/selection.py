@@ -27,7 +27,7 @@ class _Outcome:
     picks: Picks
     notes: list[str]
     view: PoolView
-    """As the strategy got it."""
+    """Before the strategy narrowed it. A top-up starts from this one."""
 
 
 def select(call: Call, pool: Pool, asked: Selection) -> Running[Batch]:
@@ -48,13 +48,10 @@ def select(call: Call, pool: Pool, asked: Selection) -> Running[Batch]:
     options = strategy.parse(asked.options)
     seed = secrets.randbelow(1 << 31) if asked.seed is None else asked.seed
     if pool.selections.busy and (batch := repeated(pool, asked)):
-        return batch
+        return batch  # a repeat need not wait behind other selections
 
     def pick(job: JobContext, view: PoolView, size: int) -> _Outcome:
-        nothing = Picks(view.candidates[:0], np.zeros(0), view)
-        return _Outcome(
-            strategy.select(job, view, size, options) if size else nothing, job.notes, view
-        )
+        return _Outcome(strategy.select(job, view, size, options), job.notes, view)
 
     with pool.selections.take(call.stop):
         if batch := repeated(pool, asked):
@@ -76,8 +73,8 @@ def select(call: Call, pool: Pool, asked: Selection) -> Running[Batch]:
                 if len(rows) == size or exhausted or top_ups == _TOP_UPS:
                     call.check()
                     return _commit(pool, now, asked, seed, Picks(rows, scores, picks.view), notes)
-            # Spares make up for the picks that will be lost while these are found.
-            wanted = (size - len(rows) + 4) << (top_ups + 1)
+            # More picks may be lost meanwhile, so it finds spares, and twice as many each time.
+            wanted = (size - len(rows) + 4) * 2 ** (top_ups + 1)
             rest = _after(first.view, now, rows)
             more = (yield from run_job(call, partial(pick, size=wanted), rest, seed=seed)).picks
             picks = Picks(np.append(rows, more.rows), np.append(scores, more.scores), picks.view)
@@ -106,6 +103,7 @@ def _commit(
     pool: Pool, now: Contents, asked: Selection, seed: int, picks: Picks, notes: list[str]
 ) -> Batch:
     rows, view, left = picks.rows, picks.view, pool.marks.budget()[1]
+    # A batch reports the models that were named, or else those read, and always the proxy.
     read = [name for name in view.models_read if name == PROXY or not asked.models]
     report = Report(
         asked.strategy,
@@ -123,10 +121,10 @@ def _commit(
         created_at = time.time()
         expires_at = asked.expires_in and created_at + asked.expires_in
         with pool.ledger.transaction():
-            if empty := pool.batches.find(name):
-                if not is_empty(empty):
+            if namesake := pool.batches.find(name):
+                if not is_empty(namesake):
                     raise Conflict(f"{name!r} has become a stream's name meanwhile. Use another.")
-                pool.batches.delete(empty)
+                pool.batches.delete(namesake)
             pool.marks.hand_out(rows, pool.batches.save(batch, created_at, expires_at), expires_at)
             for weights in (model.fitted for model in view.models if model.fitted):
                 pool.batches.save_proxy(weights.classes, weights.values, weights.training)

@@ -32,7 +32,7 @@ class ViewRequest:
     scope: Scope
     """With `states`, which samples are the candidates."""
     models: Sequence[str]
-    """With none, the view has the newest, unless the pool's own embeddings come first."""
+    """Names. Empty means the newest model, or with "pool first", only one that is needed."""
     embeddings: Preference = "model"
     """Which embeddings the view has.
 
