@@ -44,7 +44,10 @@ class LabelFile:
             yield LabelFile(ids, self.labels[rows], self.batches[rows], [len(ids)])
 
 
-def read_labels(pool: Pool, sources: list[str], key: str, label: str) -> LabelFile:
+def read_labels(
+    pool: Pool, sources: list[str], key: str, label: str, blanks: bool = True
+) -> LabelFile:
+    """Without `blanks`, rows that have no label are left out."""
     ids, cells, batches = list[object](), [], list[object]()
     ends = []
     for path in paths_of(sources):
@@ -52,7 +55,7 @@ def read_labels(pool: Pool, sources: list[str], key: str, label: str) -> LabelFi
             given = required_column(rows, key, "--id-column")
             values = required_column(rows, label, "--label-column")
             # A row with no id and no label is someone's remark or a total.
-            kept = given.is_valid().to_numpy(False) | values.is_valid().to_numpy(False)
+            kept = (blanks & given.is_valid().to_numpy(False)) | values.is_valid().to_numpy(False)
             ids += ids_for(pool, given.filter(kept)).to_pylist()
             if pa.types.is_fixed_size_list(values.type):
                 values = as_sample_labels(values, "the label column", pool.task == "multilabel")
@@ -129,7 +132,7 @@ def protect_labels(pool: Pool | None, path: Path, strict: bool) -> Path | None:
             return None
         if pool is None:
             raise InvalidInput("it has a label column.")
-        file = read_labels(pool, [str(path)], "id", "label")
+        file = read_labels(pool, [str(path)], "id", "label", blanks=False)
         _refuse_added_columns(pool, path)
     except InvalidInput as error:
         raise InvalidInput(
@@ -139,7 +142,7 @@ def protect_labels(pool: Pool | None, path: Path, strict: bool) -> Path | None:
     stored = itertools.chain(records(pool.labels()), records(pool.samples("excluded")))
     by_id, saved_at, lost = {row["id"]: row for row in stored}, path.stat().st_mtime, False
     for key, label, was_stored in zip(
-        file.ids.to_pylist(), file.labels.to_pylist(), _were_stored(path), strict=False
+        file.ids.to_pylist(), file.labels.to_pylist(), _were_stored(path), strict=True
     ):
         sample = by_id.get(key, {})
         in_file = sorted(set(label)) if isinstance(label, list) else label
@@ -197,9 +200,11 @@ def _is_listing(rows: pa.RecordBatch) -> bool:
 
 
 def _were_stored(path: Path) -> Iterator[bool]:
-    """For each row, whether the file is a listing that shows it as labeled when it was written."""
-    for rows in read_batches([str(path)], "id"):
+    """For each row with a label, whether the file is a listing that shows it as stored."""
+    for rows in read_batches([str(path)], "id", ["label", "batch"]):
         listing = _is_listing(rows)
-        for row in rows.select([n for n in ("id", "state") if n in rows.schema.names]).to_pylist():
-            if row.get("id", "") is not None:
-                yield listing and row.get("state") not in ("available", "pending")
+        labeled = rows.filter(required_column(rows, "label", "--label-column").is_valid())
+        for row in labeled.select(
+            [n for n in ("id", "state") if n in rows.schema.names]
+        ).to_pylist():
+            yield listing and row.get("state") not in ("available", "pending")
